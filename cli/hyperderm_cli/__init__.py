@@ -1,0 +1,1 @@
+"""The `hyperderm` command: argument parsing and printing."""

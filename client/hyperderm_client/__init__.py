@@ -1,0 +1,1 @@
+"""A site: local training, the ClientApp, and the policy that guards what leaves."""

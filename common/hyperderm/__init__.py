@@ -1,0 +1,1 @@
+"""The library: settings, taxonomy, data, network, metrics and wire format."""

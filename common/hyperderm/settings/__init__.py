@@ -1,0 +1,5 @@
+"""Typed settings: one flat set of keys, checked before any work starts."""
+
+from hyperderm.settings.schema import Architecture, DataSettings, Machine, Recipe, Settings
+
+__all__ = ["Architecture", "DataSettings", "Machine", "Recipe", "Settings"]

@@ -1,0 +1,218 @@
+"""Every setting, with its type, limits, default and meaning.
+
+Users see one flat set of keys. The classes group them by who needs them: a model file keeps the
+`Architecture`, and sites are sent the `Recipe`, which can name no path, module or download.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+Group = TypeVar("Group", bound="Checked")
+Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
+Method = Literal[
+    "hyperbolic_lcd",
+    "hyperbolic_hcd",
+    "hyperbolic_flat",
+    "hyperbolic_fixed",
+    "euclidean",
+    "linear",
+    "soft_labels",
+    "multi_branch",
+]
+StrategyName = Literal["fedavg", "fedprox", "fednova", "fedavgm", "fedadam", "scaffold"]
+
+
+def _height_and_width(size: Any) -> Any:
+    sides = str(size).lower().split("x") if isinstance(size, int | str) else size
+    return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
+
+
+Side = Annotated[int, Field(ge=16, le=1024)]
+Share = Annotated[float, Field(ge=0)]
+
+
+class Checked(BaseModel):
+    """Immutable, finite, and with no unknown key."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    def only(self, group: type[Group]) -> Group:
+        """The part of these settings that `group` declares."""
+        return group(**self.model_dump(include=set(group.model_fields)))
+
+    def changed(self, **changes: Any) -> Self:
+        """A checked copy with some values replaced."""
+        return type(self)(**self.model_dump() | changes)
+
+
+class DataSettings(Checked):
+    """Where the images are and how to read their labels."""
+
+    data: Path | None = None
+    """A folder or a table. With none, the synthetic set."""
+    taxonomy: Path | None = None
+    """The tree of diagnoses. With none, the data's own tree or the built-in dermoscopy tree."""
+    images: Path | None = None
+    """The folder of a table's images, if they are not beside or below the table."""
+    columns: dict[Column, str] = {}
+    """The table's own names for the canonical columns, as in `{label: Diagnosis}`."""
+    rename_labels: dict[str, str] = {}
+    """Labels to read as another class, as in `{mole: nv}`."""
+    exclude_labels: list[str] = []
+    """Labels whose images are left out on purpose."""
+    diagnosis_depth: int = Field(3, ge=1, le=5)
+    """The level of an ISIC Archive export's tree that gives the label."""
+    split_shares: tuple[Share, Share, Share] = (7, 1, 2)
+    """Training, validation and test shares, where the data has no split of its own."""
+    split_seed: int = Field(0, ge=0)
+    """Seeds the split and the partition, so that runs with another `seed` share them."""
+    max_left_out: float = Field(0.2, ge=0, le=1)
+    """A run stops if a larger share of the images is unusable."""
+
+
+class PartitionSettings(Checked):
+    """How one machine's data is dealt to simulated sites."""
+
+    partition: Literal["auto", "site", "equal", "dirichlet", "size"] = "auto"
+    """`auto` is `site` if the data has that column, else `equal`."""
+    clients: int = Field(4, ge=1, le=1000)
+    """The number of sites in a generated partition."""
+    dirichlet_alpha: float = Field(0.5, gt=0)
+    """Label skew of `dirichlet`: smaller is more skewed."""
+    size_ratio: float = Field(10, ge=1)
+    """Size skew of `size`: the largest site over the smallest."""
+
+
+class Architecture(Checked):
+    """The shape of the network and of its input."""
+
+    backbone: str = Field("mobilenetv3_large_100.ra_in1k", pattern=r"^\w+(\.[\w-]+)?$")
+    """Any timm model name."""
+    image_size: Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)] = (160, 160)
+    """Pixels: one number, or height and width as in `75x100`."""
+    image_fit: Literal["crop", "stretch"] = "crop"
+    """Keep the picture's centre at its true aspect, or stretch the whole picture to fit."""
+    features: Literal["stages", "last", "flatten"] = "stages"
+    """The mean of every stage's output, the mean of the last, or the last unpooled."""
+    method: Method = "hyperbolic_lcd"
+    """The head and its loss."""
+    curvature: float = Field(1.0, ge=1e-4, le=10)
+    """c of the Poincaré ball."""
+    dimension: int = Field(64, ge=2, le=2048)
+    """Of the space that prototypes live in."""
+    temperature: float = Field(0.1, gt=0)
+    """Distances are divided by this to give logits."""
+    feature_clip: float = Field(2.0, gt=0, le=3)
+    """The largest norm of a feature before the exponential map, in units of 1/√c."""
+    hidden_units: int = Field(0, ge=0, le=8192)
+    """ReLU units between the features and the head; 0 for none."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """On the features."""
+
+
+class Recipe(Architecture):
+    """How a site trains."""
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds initial weights, the choice of sites, batches and augmentation."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """The sites' optimizer."""
+    lr: float = Field(1e-3, gt=0, le=10)
+    """Learning rate of the head."""
+    backbone_lr: float = Field(2e-4, ge=0, le=10)
+    """Learning rate of the backbone; 0 freezes it."""
+    momentum: float = Field(0.0, ge=0, lt=1)
+    """Of `sgd`."""
+    keep_optimizer: bool = False
+    """Sites keep their optimizer's state between rounds. A centralized run always does."""
+    batch_size: int = Field(32, ge=1, le=4096)
+    """Images in a step."""
+    local_epochs: float = Field(0.5, ge=0, le=100)
+    """Images drawn in a round, as a multiple of the training images."""
+    resample_power: float = Field(0.5, ge=0, le=1)
+    """Draw images in proportion to their class's global frequency to the minus this power.
+    0 gives plain epochs."""
+    images_per_class: int | None = Field(None, ge=1, le=1_000_000)
+    """Make an epoch this many augmented images of each class, in place of `resample_power`."""
+    adjust_logits: bool = True
+    """Add the log of the class prior to the logits in the loss, for a class-balanced decision."""
+    augmentation: Literal["light", "yu", "hu", "none"] = "light"
+    """The random changes made to training images."""
+    frozen_stages: int = Field(2, ge=0, le=100)
+    """Early stages of the backbone that are neither trained nor sent back."""
+    freeze_batch_norm: bool = True
+    """Keep the pretrained BatchNorm statistics."""
+    distortion_weight: float = Field(1.0, ge=0)
+    """Of the distortion loss."""
+    soft_label_beta: float = Field(4.0, gt=0)
+    """Of `soft_labels`: larger is closer to one-hot."""
+    strategy: StrategyName = "fedavg"
+    """How the sites' updates become the next model."""
+    proximal_mu: float = Field(0.01, ge=0)
+    """Of `fedprox`."""
+
+
+class Machine(Checked):
+    """What a machine computes with."""
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """`auto` takes a GPU if there is one."""
+    cores: int | None = Field(None, ge=1)
+    """The most cores to use; all by default."""
+
+
+class Settings(Machine, Recipe, PartitionSettings, DataSettings):
+    """Everything that a run is given. The keys declared here are the coordinator's."""
+
+    weights: str = "pretrained"
+    """The backbone's start: `pretrained` (from the hub), the path of a file, or `random`."""
+    start_from: Path | None = None
+    """An earlier run or model file to start from."""
+    rounds: int = Field(8, ge=0, le=100_000)
+    """Rounds of training after the warm start."""
+    warm_start: bool = True
+    """Fit the head on the sites' summed feature statistics before the first round."""
+    schedule: Literal["cosine", "step", "plateau", "constant"] = "cosine"
+    """How the learning rates fall over the rounds."""
+    decay_factor: float = Field(0.1, gt=0, le=1)
+    """What `step` and `plateau` multiply the rates by."""
+    decay_rounds: int = Field(15, ge=1)
+    """Rounds between the drops of `step`; rounds with no better validation loss for `plateau`."""
+    early_stop_rounds: int | None = Field(None, ge=1)
+    """Stop after this many rounds with no better model."""
+    clients_per_round: int | None = Field(None, ge=1)
+    """Sites drawn to train in a round; all by default."""
+    quorum: float = Field(0.5, gt=0, le=1)
+    """The share of the sites asked that must answer for the run to go on."""
+    deadline_s: float = Field(3600, gt=0)
+    """How long a site may take over one answer."""
+    server_lr: float | None = Field(None, gt=0)
+    """The server's step: 1 by default for `fedavgm`, 0.001 for `fedadam`."""
+    server_momentum: float = Field(0.9, ge=0, lt=1)
+    """Of `fedavgm` and `fedadam`."""
+    masking: bool | None = None
+    """Let the server learn only sums. By default on in a real federation and off in simulation."""
+    urgent_branch: str = "malignant"
+    """The branch of the tree that a referral is for."""
+    sensitivity: float = Field(0.95, gt=0, lt=1)
+    """The share of urgent lesions that the referral threshold is set to catch."""
+    coverage: float = Field(0.9, gt=0, lt=1)
+    """The rate at which the node given as an answer should hold the truth."""
+    processes: int = Field(4, ge=1, le=256)
+    """Site processes in a simulation."""
+    tensorboard: bool = False
+    """Also write the curves for TensorBoard, into the run folder."""
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        if not self.split_shares[0]:
+            raise ValueError("split_shares leaves nothing for training; try [7, 1, 2]")
+        return self

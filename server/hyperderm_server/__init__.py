@@ -1,0 +1,1 @@
+"""The coordinator: strategies, the ServerApp, the run folder and the report."""

@@ -1,0 +1,1 @@
+"""One machine: partitions, site processes, centralized runs and comparisons."""
