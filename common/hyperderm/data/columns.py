@@ -1,0 +1,115 @@
+"""Which of a table's columns mean what, and the three ways in which tables give labels."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hyperderm.data.table import Table
+from hyperderm.errors import InputError, nearest
+from hyperderm.settings.schema import Column
+from hyperderm.taxonomy import Node
+from hyperderm.text_files import tidy
+
+USUAL_NAMES: dict[Column, str] = {
+    "image": "image image_path path file_path filename file image_file image_name image_id "
+    "isic_id img_id",
+    "label": "label dx diagnosis diagnostic class",
+    "lesion_id": "lesion_id lesion lesion_no lesion_number",
+    "patient_id": "patient_id patient patient_no patient_number pat_id subject_id mrn",
+    "site": "site",
+    "split": "split",
+}
+
+_ONE = re.compile(r"1([.,]0*)?|true", re.IGNORECASE)
+_ZERO = re.compile(r"0([.,]0*)?|false|", re.IGNORECASE)
+
+
+class Label(NamedTuple):
+    """What a row or a folder says of its image."""
+
+    names: Node = ()
+    """The label, after its ancestors if the data gives a tree. Empty if there is none."""
+    problem: str = "unlabelled"
+    """Why there is none."""
+
+
+def column_key(name: str) -> str:
+    """`Lesion ID`, `lesion_id` and `LesionID` have the same key."""
+    return re.sub(r"[\W_]", "", tidy(name).casefold())
+
+
+def keys_for(column: Column, chosen: Mapping[Column, str]) -> list[str]:
+    names = [chosen[column]] if column in chosen else USUAL_NAMES[column].split()
+    return [key for name in names if (key := column_key(name))]
+
+
+def cells_of(table: Table, key: str) -> list[str] | None:
+    pairs = zip(table.header, table.columns, strict=True)
+    found = [cells for name, cells in pairs if column_key(name) == key]
+    if any(cells != found[0] for cells in found):
+        raise InputError(f"{table.file} has two different columns called {key!r}; rename one.")
+    return found[0] if found else None
+
+
+def find_column(table: Table, column: Column, chosen: Mapping[Column, str]) -> list[str] | None:
+    """The cells of the column that the user chose, or else of the one with a usual name."""
+    present = set(map(column_key, table.header))
+    taken = {column_key(name) for other, name in chosen.items() if other != column}
+    keys = [key for key in keys_for(column, chosen) if key in present]
+    if column not in chosen:
+        keys = [key for key in keys if key not in taken]
+        if column == "site" and not keys and {"imageid", "dx", "dataset"} <= present:
+            keys = ["dataset"]  # HAM10000 names its four sources there.
+    if column == "label" and len(keys) > 1 and keys[0] != "label":
+        raise InputError(
+            f"{table.file}: both {keys[0]!r} and {keys[1]!r} could be the label; "
+            f"choose with --set columns.label={keys[0]}"
+        )
+    return cells_of(table, keys[0]) if keys else None
+
+
+def no_such_column(source: object, name: str, header: list[str]) -> InputError:
+    names = [heading for heading in header if heading.strip()]
+    hint = f"; did you mean {nearest(name, names)!r}?" if names else "."
+    return InputError(f"{source} has no column {name!r}{hint}")
+
+
+def find_labels(table: Table, chosen: Mapping[Column, str], depth: int) -> list[Label] | None:
+    if "label" not in chosen and cells_of(table, "label") is None:
+        if cells_of(table, "diagnosis1") is not None:
+            return _archive_labels(table, depth)
+    if (cells := find_column(table, "label", chosen)) is not None:
+        labels = {cell: Label((tidy(cell),) if tidy(cell) else ()) for cell in set(cells)}
+        return [labels[cell] for cell in cells]
+    return None if "label" in chosen else _one_hot_labels(table)
+
+
+def _archive_labels(table: Table, depth: int) -> list[Label]:
+    """An ISIC Archive export gives each image's path in the tree, as far as it is known."""
+    blank = [""] * len(table.row_numbers)
+    levels = [cells_of(table, f"diagnosis{level + 1}") or blank for level in range(depth)]
+    short = Label(problem=f"its diagnosis stops short of diagnosis_{depth}")
+    paths = list(zip(*levels, strict=True))
+    labels = {
+        path: Label(tuple(map(tidy, path))) if all(path) else short if any(path) else Label()
+        for path in set(paths)
+    }
+    return [labels[path] for path in paths]
+
+
+def _one_hot_labels(table: Table) -> list[Label] | None:
+    """The ISIC challenges give a column of zeros and ones for each class."""
+    marks: list[list[str]] = [[] for _ in table.row_numbers]
+    classes = 0
+    for name, cells in zip(table.header, table.columns, strict=True):
+        ones = set(filter(_ONE.fullmatch, set(cells)))
+        odd = [n for n, cell in enumerate(cells) if cell not in ones and not _ZERO.fullmatch(cell)]
+        if name and not column_key(name).endswith("weight") and len(odd) <= len(cells) // 10:
+            classes += 1
+            for row, cell in zip(marks, cells, strict=True):
+                if cell in ones:
+                    row.append(tidy(name))
+    if classes < 2 or sum(len(row) == 1 for row in marks) <= 0.75 * len(marks):
+        return None
+    several = Label(problem="marked in several classes")
+    return [several if len(row) > 1 else Label(tuple(row)) for row in marks]

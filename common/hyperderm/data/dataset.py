@@ -1,0 +1,110 @@
+"""A data set: listed, checked, decoded, grouped and split before any training starts."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from hyperderm.data.columns import column_key, no_such_column
+from hyperderm.data.sample import SPLITS, Frame, LeftOut, Sample
+from hyperderm.data.screening import Screening
+from hyperderm.data.sources import list_images
+from hyperderm.data.splits import fill_splits
+from hyperderm.data.synthetic import built_in_set
+from hyperderm.errors import InputError
+from hyperderm.progress import log
+from hyperderm.settings.schema import DataSettings
+from hyperderm.taxonomy import Taxonomy
+
+
+@dataclass(frozen=True)
+class Dataset:
+    samples: list[Sample]
+    """In order of content, so that neither row order nor file names change a run."""
+    taxonomy: Taxonomy
+    """Whole: it may have classes that no image has."""
+    left_out: list[LeftOut]
+    has_own_split: bool
+    columns: dict[str, list[str]]
+    """The columns of the user's tables, aligned with the samples."""
+    duplicates: list[list[Path]]
+    """Sets of files that show the same picture, whether left out or not."""
+    treeless_labels: list[str]
+    """All the labels, if some have no place in any tree: what a starter taxonomy should list."""
+
+    def column(self, name: str) -> list[str]:
+        for heading, cells in self.columns.items():
+            if column_key(heading) == column_key(name):
+                return cells
+        raise no_such_column("The data", name, list(self.columns))
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise InputError(problem)
+
+
+def load_dataset(
+    settings: DataSettings,
+    frame: Frame,
+    *,
+    taxonomy: Taxonomy | None = None,
+    cores: int | None = None,
+    scoring: bool = False,
+    stop: Callable[[str], None] = _refuse,
+) -> Dataset:
+    """Check the data and fill the cache.
+
+    A `taxonomy` given here, a model's or a server's, wins over every other. With `scoring`, data
+    that has no split of its own is all test data, and images of real classes that `taxonomy` lacks
+    are left out. `stop` is told each reason for which a run must not start.
+    """
+    if settings.data is None:
+        log.info("No data was given, so this uses synthetic pictures. Their scores mean nothing.")
+    listing = list_images(settings.data or built_in_set(), settings)
+    screening = Screening(listing.rows, stop)
+    labels = screening.read_labels(settings, taxonomy, scoring)
+    by_row = screening.usable_samples(frame, cores)
+    screening.check_losses(settings.max_left_out)
+
+    order = sorted(by_row, key=lambda row: (by_row[row].digest, by_row[row].site, by_row[row].path))
+    samples = [by_row[row] for row in order]
+    if not scoring:
+        samples = fill_splits(samples, settings.split_shares, settings.split_seed)
+    elif not screening.has_own_split:
+        samples = [sample._replace(split="test") for sample in samples]
+    needed = "test" if scoring else "train"
+    if samples and all(sample.split != needed for sample in samples):
+        stop(f"The data's own split has no usable {needed} image. Add some, or remove the split.")
+    dataset = Dataset(
+        samples=samples,
+        taxonomy=labels.tree,
+        left_out=screening.left_out,
+        has_own_split=screening.has_own_split,
+        columns={name: [cells[row] for row in order] for name, cells in listing.columns.items()},
+        duplicates=screening.duplicates,
+        treeless_labels=labels.treeless(),
+    )
+    _describe(dataset, scoring)
+    return dataset
+
+
+def _describe(dataset: Dataset, scoring: bool) -> None:
+    samples = dataset.samples
+    splits = Counter(sample.split for sample in samples)
+    classes = {sample.label for sample in samples}
+    shares = ", ".join(f"{splits[split]:,} {split}" for split in SPLITS)
+    log.info("%s", f"Found {len(samples):,} usable images of {len(classes)} classes: {shares}.")
+    for reason, count in Counter(item.reason for item in dataset.left_out).most_common():
+        log.warning("%s", f"Left out {count:,}: {reason}.")
+    if scoring or not samples:
+        return
+    if len(classes) > 1 and dataset.taxonomy.is_flat:
+        log.warning("The taxonomy is flat, so the hierarchy is off. Give a tree with --taxonomy.")
+    [(_, largest)] = Counter(sample.group for sample in samples).most_common(1)
+    if largest > max(20, len(samples) / 4):
+        log.warning(
+            "%s",
+            f"{largest:,} images are tied by patient, lesion or content and stay in one split. "
+            "Check that no two patients or lesions have the same id.",
+        )

@@ -1,0 +1,45 @@
+"""A run's `images.csv`: which image fell in which site and split."""
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+from hyperderm.data.decoding import restore
+from hyperderm.data.sample import SPLITS, Sample
+from hyperderm.errors import InputError
+from hyperderm.files import write_atomically
+from hyperderm.text_files import from_spreadsheet_text, spreadsheet_text
+
+__all__ = ["read_manifest", "restore", "write_manifest"]
+
+HEADER = ["image", "label", "lesion_id", "group", "site", "split", "digest"]
+
+
+def write_manifest(path: Path, samples: Iterable[Sample]) -> None:
+    """Only its owner may read it, because file names and lesion ids can identify patients."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(HEADER)
+    writer.writerows([spreadsheet_text(str(cell)) for cell in sample] for sample in samples)
+    write_atomically(path, text.getvalue().encode("utf-8-sig", "surrogateescape"), private=True)
+
+
+def read_manifest(path: Path) -> list[Sample]:
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            rows = csv.reader(file)
+            if next(rows, None) != HEADER:
+                raise ValueError("wrong header")
+            return [_sample(row) for row in rows]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Is this a run folder?") from None
+    except (ValueError, csv.Error):
+        raise InputError(
+            f"{path} was edited or damaged. Put the original back, or start a new run."
+        ) from None
+
+
+def _sample(row: list[str]) -> Sample:
+    image, label, lesion, group, site, split, digest = map(from_spreadsheet_text, row)
+    return Sample(Path(image), label, lesion, group, site, SPLITS[SPLITS.index(split)], digest)

@@ -1,0 +1,47 @@
+"""The records that the rest of the program knows images by."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hyperderm.settings.schema import Architecture
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+class Frame(NamedTuple):
+    """The size that pictures are brought to, and how."""
+
+    height: int
+    width: int
+    fit: Literal["crop", "stretch"] = "crop"
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> "Frame":
+        return cls(*architecture.image_size, architecture.image_fit)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, 3
+
+
+class Sample(NamedTuple):
+    """One usable image."""
+
+    path: Path
+    label: str
+    """A class of the taxonomy."""
+    lesion: str
+    """For counting by lesion. An image with no lesion id is a lesion of its own."""
+    group: str
+    """Shared by images that must stay together: one patient, one lesion or one picture."""
+    site: str
+    """Empty if the data names no sites."""
+    split: Split
+    digest: str
+    """A hash of the file's bytes."""
+
+
+class LeftOut(NamedTuple):
+    path: Path
+    reason: str

@@ -1,0 +1,171 @@
+"""Deciding which rows are usable, with a reason for every one that is not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from hyperderm.data.cache import Content
+from hyperderm.data.decoding import examine
+from hyperderm.data.labels import Labels, NoClass
+from hyperderm.data.leaks import join_groups, last_splits
+from hyperderm.data.listing import Row
+from hyperderm.data.sample import Frame, LeftOut, Sample
+from hyperderm.progress import log
+from hyperderm.settings.schema import DataSettings
+from hyperderm.taxonomy import Taxonomy
+from hyperderm.text_files import name_key
+
+UNNAMED_SITE = "unnamed"
+
+
+class Screening:
+    """Takes rows through the checks in turn. Rows are known by their positions."""
+
+    def __init__(self, rows: list[Row], stop: Callable[[str], None]) -> None:
+        self._rows = rows
+        self._stop = stop
+        self._classes: dict[int, str] = {}
+        self._untrained: set[int] = set()
+        self._reasons: dict[int, str] = {}
+        self._intended: set[int] = set()
+        self.has_own_split = any(row.split in ("val", "test") for row in rows)
+        self.duplicates: list[list[Path]] = []
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        return [LeftOut(self._rows[n].path, reason) for n, reason in sorted(self._reasons.items())]
+
+    def read_labels(self, settings: DataSettings, given: Taxonomy | None, scoring: bool) -> Labels:
+        labels = Labels({row.label.names for row in self._rows} - {()}, settings, given)
+        for name in labels.unused_settings():
+            log.warning("No image has the label %r that the settings rename or exclude.", name)
+        strangers = set()
+        for n, row in enumerate(self._rows):
+            meaning = labels.meanings.get(row.label.names)
+            if meaning is None:
+                self._leave_out(n, row.label.problem)
+            elif isinstance(meaning, str):
+                self._classes[n] = meaning
+            elif meaning is NoClass.UNTRAINED and scoring:
+                # Kept for now: its picture may also stand under a class that the model knows.
+                self._classes[n] = name_key(row.label.names[-1])
+                self._untrained.add(n)
+            elif meaning in (NoClass.EXCLUDED, NoClass.UNLABELLED):
+                self._leave_out(n, meaning.value, intended=meaning is NoClass.EXCLUDED)
+            else:
+                self._leave_out(n, NoClass.UNKNOWN.value, intended=True)
+                if row.label.names not in strangers:
+                    strangers.add(row.label.names)
+                    self._stop(
+                        f"{row.place}: {labels.complaint(row.label.names)} "
+                        "with rename_labels, or drop it with exclude_labels."
+                    )
+        return labels
+
+    def usable_samples(self, frame: Frame, cores: int | None) -> dict[int, Sample]:
+        contents = self._read_images(frame, cores)
+        samples = self._grouped_samples(contents)
+        self._leave_out_conflicts(contents)
+        for n in self._untrained:
+            self._leave_out(n, NoClass.UNTRAINED.value, intended=True)
+        if self.has_own_split:
+            self._mend_split(samples)
+        self._leave_out_repeats(samples)
+        return {n: sample for n, sample in samples.items() if n not in self._reasons}
+
+    def check_losses(self, max_share: float) -> None:
+        """Stop if nothing is left, or if faults took more than `max_share` of the images."""
+        faults = Counter(why for n, why in self._reasons.items() if n not in self._intended)
+        meant = len(self._rows) - len(self._intended)
+        nothing_left = len(self._reasons) == len(self._rows)
+        if not nothing_left and faults.total() <= max_share * meant:
+            return
+        [(reason, _)] = (faults or Counter(self._reasons.values())).most_common(1)
+        example = next(item.path for item in self.left_out if item.reason == reason)
+        cause = f"(mostly: {reason}, as {example})"
+        cure = "`hyperderm inspect` lists them"
+        if reason == "missing":
+            cure += "; if the images lie elsewhere, add --set images=FOLDER"
+        elif "stops short" in reason:
+            cure += "; a lower diagnosis_depth keeps more"
+        if nothing_left:
+            self._stop(f"None of the {len(self._rows):,} images is usable {cause}. {cure}.")
+        else:
+            percent = -(-100 * faults.total() // meant)
+            self._stop(
+                f"{faults.total():,} of {meant:,} images are unusable {cause}, over the limit of "
+                f"{max_share:.0%}. {cure}. To go on without them: --set max_left_out={percent / 100}"
+            )
+
+    def _leave_out(self, n: int, reason: str, *, intended: bool = False) -> None:
+        """What is `intended` is no fault of the files, and does not count towards the limit."""
+        if n not in self._reasons:
+            self._reasons[n] = reason
+            if intended:
+                self._intended.add(n)
+
+    def _read_images(self, frame: Frame, cores: int | None) -> dict[int, Content]:
+        found = examine((self._rows[n].path for n in self._classes), frame, cores)
+        contents = {}
+        for n in self._classes:
+            content = found[self._rows[n].path]
+            if isinstance(content, str):
+                self._leave_out(n, content)
+            else:
+                contents[n] = content
+        return contents
+
+    def _grouped_samples(self, contents: dict[int, Content]) -> dict[int, Sample]:
+        rows = [self._rows[n] for n in contents]
+        ties = (
+            [tie for tie in enumerate((content.look, row.lesion, row.patient)) if tie[1]]
+            for row, content in zip(rows, contents.values(), strict=True)
+        )
+        groups = join_groups(ties, [content.digest for content in contents.values()])
+        siteless = sum(not row.site for row in rows)
+        default_site = UNNAMED_SITE if 0 < siteless < len(rows) else ""
+        if default_site:
+            log.warning("%d images name no site; they form the site %r.", siteless, default_site)
+        return {
+            n: Sample(
+                path=row.path,
+                label=self._classes[n],
+                lesion=row.lesion or f"image-{content.digest[:16]}",
+                group=group,
+                site=row.site or default_site,
+                split=row.split or "train",
+                digest=content.digest,
+            )
+            for (n, content), row, group in zip(contents.items(), rows, groups, strict=True)
+        }
+
+    def _leave_out_conflicts(self, contents: dict[int, Content]) -> None:
+        by_look = defaultdict(list)
+        for n, content in contents.items():
+            by_look[content.look].append(n)
+        for twins in (rows for rows in by_look.values() if len(rows) > 1):
+            if len(paths := sorted({self._rows[n].path for n in twins})) > 1:
+                self.duplicates.append(paths)
+            if len(classes := sorted({self._classes[n] for n in twins})) > 1:
+                for n in twins:
+                    self._leave_out(n, f"the same image is labelled {' and '.join(classes)}")
+
+    def _mend_split(self, samples: dict[int, Sample]) -> None:
+        """Twins leave the earlier split and join no other, so the test set stays as supplied."""
+        for n in samples:
+            if self._rows[n].split is None:
+                self._leave_out(n, "in no split, while other images have one")
+        home = last_splits(sample for n, sample in samples.items() if n not in self._reasons)
+        for n, sample in samples.items():
+            if n not in self._reasons and sample.split != home[sample.group]:
+                reason = (
+                    f"taken out of {sample.split} to mend a leak, "
+                    f"as its patient, lesion or picture is also in {home[sample.group]}"
+                )
+                self._leave_out(n, reason, intended=True)
+
+    def _leave_out_repeats(self, samples: dict[int, Sample]) -> None:
+        first: dict[Path, int] = {}
+        for n, sample in samples.items():
+            if n not in self._reasons and first.setdefault(sample.path, n) != n:
+                self._leave_out(n, "listed again in a later row", intended=True)

@@ -1,0 +1,91 @@
+"""Taxonomy files: nested YAML, a table with one path a row, or text with one path a line."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from hyperderm.errors import InputError
+from hyperderm.taxonomy.tree import Node, Taxonomy
+from hyperderm.text_files import MAX_YAML_BYTES, csv_rows, name_key, read_text, read_yaml, tidy
+
+Entry = tuple[str, Node]
+"""A path, after the place in the file where it stands."""
+
+_LEVEL_HEADING = re.compile(
+    r"(.* )?(label|level|class|subclass|superclass|category|subcategory|diagnosis|dx|group|"
+    r"subgroup|branch|leaf|parent|path|name|tier|l(?=\d))( ?\d+)?"
+)
+
+
+def read_taxonomy(path: Path) -> Taxonomy:
+    if path.suffix.lower() in (".csv", ".tsv"):
+        entries = _table_entries(path)
+    elif path.suffix.lower() == ".txt":
+        entries = _line_entries(path)
+    else:
+        entries = (("", node) for node in _nested_paths(read_yaml(path), (), path))
+    paths = list(_distinct_paths(entries, path))
+    try:
+        return Taxonomy.from_paths(paths)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _nested_paths(content: Any, parent: Node, file: Path) -> Iterator[Node]:
+    if isinstance(content, dict):
+        for name, children in content.items():
+            node = (*parent, name)
+            yield from list(_nested_paths(children, node, file)) or [node]
+    elif isinstance(content, list):
+        for item in content:
+            yield from _nested_paths(item, parent, file)
+    elif content is not None:
+        if not parent and "," in content:
+            raise InputError(f"{file}: put the classes in brackets, as in [nv, mel].")
+        yield (*parent, content)
+
+
+def _line_entries(file: Path) -> Iterator[Entry]:
+    for number, line in enumerate(read_text(file, MAX_YAML_BYTES).splitlines(), start=1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            yield f", line {number}", tuple(line.split(":"))
+
+
+def _table_entries(file: Path) -> Iterator[Entry]:
+    text = read_text(file, MAX_YAML_BYTES)
+    lines = text.splitlines()
+    delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    rows = list(csv_rows(text, delimiter, file))
+    header = next((n for n, (_, cells) in enumerate(rows[:10]) if _is_header(cells)), -1)
+    margin = min((_leading_blanks(cells) for _, cells in rows[header + 1 :]), default=0)
+    for number, cells in rows[header + 1 :]:
+        if not _is_header(cells):
+            yield f", row {number}", tuple(cells[margin:])
+
+
+def _is_header(cells: list[str]) -> bool:
+    return all(_LEVEL_HEADING.fullmatch(name_key(cell)) for cell in cells if cell.strip())
+
+
+def _leading_blanks(cells: list[str]) -> int:
+    return next(number for number, cell in enumerate(cells) if cell.strip())
+
+
+def _distinct_paths(entries: Iterable[Entry], file: Path) -> Iterator[Node]:
+    """Each node in its first spelling, so that `Benign` and `benign` are one branch."""
+    spellings: dict[tuple[Node, str], str] = {}
+    seen: set[Node] = set()
+    for place, typed in entries:
+        names = [tidy(name) for name in typed]
+        while names and not names[-1]:
+            names.pop()
+        if not names or not all(names):
+            raise InputError(f"{file}{place}: a level has no name; write every path in full.")
+        node: Node = ()
+        for name in names[:100]:  # Far beyond the depth limit, which is checked later.
+            node = (*node, spellings.setdefault((node, name_key(name)), name))
+        if node in seen:
+            raise InputError(f"{file}{place}: {'/'.join(node)!r} is listed twice; keep one.")
+        seen.add(node)
+        yield node

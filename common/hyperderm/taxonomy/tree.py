@@ -1,0 +1,176 @@
+"""A tree whose leaves are the classes. A node is known by its path from the root."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from hyperderm.errors import InputError
+from hyperderm.taxonomy.builtin import CODES, OTHER_NAMES
+from hyperderm.text_files import name_key
+
+MAX_CLASSES = 2000
+MAX_DEPTH = 12
+MAX_NAME_LENGTH = 200
+
+Node = tuple[str, ...]
+
+_PRINTABLE = r"^[^\x00-\x1f\x7f-\x9f]+$"
+_Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH, pattern=_PRINTABLE)]
+_Leaf = Annotated[tuple[_Name, ...], Field(min_length=1, max_length=MAX_DEPTH)]
+_Class = Annotated[str, Field(max_length=MAX_DEPTH * (MAX_NAME_LENGTH + 1), pattern=_PRINTABLE)]
+
+
+class Taxonomy(BaseModel):
+    """Sites and model files hand this over as JSON, so it checks its own limits and shape."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    paths: Annotated[tuple[_Leaf, ...], Field(min_length=1, max_length=MAX_CLASSES)]
+    """One for each leaf, in tree order, from below the root to the leaf's own name."""
+    classes: Annotated[tuple[_Class, ...], Field(max_length=MAX_CLASSES)]
+    """The leaves' names. Leaves that share a name are called by their paths, as in `a/other`."""
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if len(self.classes) != len(self.paths):
+            raise ValueError(f"{len(self.paths)} leaves have {len(self.classes)} class names")
+        if len(set(map(name_key, self.classes))) != len(self.classes):
+            raise ValueError("two classes have the same name")
+        if _leaves(self.paths) != self.paths:
+            raise ValueError("the paths are not distinct leaves in tree order")
+        return self
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[Sequence[str]]) -> Self:
+        """The tree through `paths`, in order of first mention. A path may end at an inner node."""
+        nodes = [tuple(path) for path in paths]
+        for node in nodes:
+            _check_node(node)
+        leaves = _leaves(nodes)
+        if not 1 <= len(leaves) <= MAX_CLASSES:
+            raise InputError(f"A tree needs 1 to {MAX_CLASSES:,} classes, not {len(leaves):,}.")
+        uses = Counter(name_key(leaf[-1]) for leaf in leaves)
+        classes = [leaf[-1] if uses[name_key(leaf[-1])] == 1 else "/".join(leaf) for leaf in leaves]
+        [(name, count)] = Counter(map(name_key, classes)).most_common(1)
+        if count > 1:
+            raise InputError(f"The class {name!r} is listed twice; keep one.")
+        return cls(paths=leaves, classes=tuple(classes))
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every node in preorder, starting with the root `()`."""
+        prefixes = (path[:depth] for path in self.paths for depth in range(len(path) + 1))
+        return tuple(dict.fromkeys(prefixes))
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether every mistake is as bad as any other."""
+        return len(np.unique(self.distances())) <= 2
+
+    def distances(self) -> NDArray[np.int64]:
+        """The height of each pair's lowest common ancestor. A leaf has height 0."""
+        below: dict[Node, list[int]] = defaultdict(list)
+        for number, path in enumerate(self.paths):
+            for depth in range(len(path) + 1):
+                below[path[:depth]].append(number)
+        heights = np.zeros((len(self.paths),) * 2, dtype=np.int64)
+        for node, numbers in below.items():  # Preorder: a lower ancestor overwrites a higher one.
+            block = slice(numbers[0], numbers[-1] + 1)
+            heights[block, block] = max(len(self.paths[n]) for n in numbers) - len(node)
+        return heights
+
+    def keep(self, classes: Iterable[str]) -> Self:
+        """The tree pruned to `classes`, which keep their names and their order in the tree."""
+        wanted = set(classes)
+        if unknown := wanted.difference(self.classes):
+            raise ValueError(f"not classes of this tree: {sorted(unknown)}")
+        kept = [number for number, name in enumerate(self.classes) if name in wanted]
+        return type(self)(
+            paths=tuple(self.paths[number] for number in kept),
+            classes=tuple(self.classes[number] for number in kept),
+        )
+
+    def with_classes_at(self, branches: Iterable[Node], used: Iterable[Node]) -> Self:
+        """A tree in which the inner nodes `branches` are classes too, as labels name them.
+
+        A branch becomes a leaf, unless another label in `used` lies below it. Then it gains a leaf
+        of its own name, for the images that were not labelled more finely.
+        """
+        above_a_label = {node[:depth] for node in used for depth in range(len(node))}
+        cut = set(branches) - above_a_label
+        own_leaves = [(*node, node[-1]) for node in sorted(set(branches) - cut)]
+        shortened = [
+            next((path[:depth] for depth in range(len(path)) if path[:depth] in cut), path)
+            for path in self.paths
+        ]
+        return self.from_paths(shortened + own_leaves)
+
+    def resolve(self, label: str) -> str | None:
+        """The class that `label` means, whatever its case, spacing or usual other name."""
+        key = name_key(label)
+        if key in self._class_by_key:
+            return self._class_by_key[key]
+        found = [self.class_at[node] for node in self.find(label) if node in self.class_at]
+        return found[0] if len(found) == 1 else None
+
+    def find(self, label: str) -> list[Node]:
+        """The nodes that `label` could mean: by name, by path, or else by a built-in other name."""
+        key = name_key(label)
+        return self._nodes_by_key.get(key) or self._leaves_by_code.get(CODES.get(key, ""), [])
+
+    @cached_property
+    def class_at(self) -> dict[Node, str]:
+        return dict(zip(self.paths, self.classes, strict=True))
+
+    @cached_property
+    def _class_by_key(self) -> dict[str, str]:
+        return {name_key(name): name for name in self.classes}
+
+    @cached_property
+    def _nodes_by_key(self) -> dict[str, list[Node]]:
+        nodes = defaultdict(list)
+        for node in self.nodes[1:]:
+            for name in {node[-1], "/".join(node), ":".join(node)}:
+                nodes[name_key(name)].append(node)
+        return nodes
+
+    @cached_property
+    def _leaves_by_code(self) -> dict[str, list[Node]]:
+        leaves = defaultdict(list)
+        for path in self.paths:
+            if code := CODES.get(name_key(path[-1])):
+                leaves[code].append(path)
+        return leaves
+
+
+@cache
+def dermoscopy() -> Taxonomy:
+    """The built-in tree of the HAM10000 and ISIC challenge classes."""
+    return Taxonomy.from_paths(OTHER_NAMES)
+
+
+def _check_node(node: Node) -> None:
+    if not 1 <= len(node) <= MAX_DEPTH:
+        raise InputError(f"A tree may be 1 to {MAX_DEPTH} levels deep, not {len(node)}.")
+    for name in node:
+        if not 1 <= len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+            raise InputError(
+                f"{name[:40]!r} cannot name a class: use 1 to {MAX_NAME_LENGTH} visible characters."
+            )
+
+
+def _leaves(paths: Iterable[Node]) -> tuple[Node, ...]:
+    children: dict[Node, dict[Node, None]] = defaultdict(dict)
+    for path in paths:
+        for depth in range(len(path)):
+            children[path[:depth]][path[: depth + 1]] = None
+
+    def under(node: Node) -> list[Node]:
+        return [leaf for child in children[node] for leaf in under(child) or [child]]
+
+    return tuple(under(()))
