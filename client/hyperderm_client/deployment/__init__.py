@@ -1,0 +1,1 @@
+"""A site's side of a real federation: its kit, its SuperNode, and its record of what it sent."""

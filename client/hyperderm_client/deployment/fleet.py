@@ -1,0 +1,108 @@
+"""A SuperNode's calls to the SuperLink, through Flower's own fleet client and authentication.
+
+There is no call for a run's bundle or its config, so no code or path from the server gets here.
+Flower does not export these classes, hence the pin on its minor version.
+"""
+
+import ssl
+
+import httpx
+from flwr.app import Message
+from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto import fleet_pb2
+from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.message_pb2 import PullObjectRequest, PushObjectRequest
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+from hyperderm.deployment import handshake
+from hyperderm.deployment.parcels import content_ids, pack, unpack
+from hyperderm_client.deployment.kit import SiteKit
+
+_TIMEOUT = httpx.Timeout(handshake.HOLD_S + 10, connect=5)
+
+
+class Fleet(FleetHttpClient):
+    """Every call may raise `httpx.HTTPError`, and every call may be repeated."""
+
+    def __init__(self, kit: SiteKit, session: str = "") -> None:
+        key = kit.private_key
+        self.name = ""
+        self.node = Node()
+        self._public_key = public_key_to_bytes(key.public_key())
+        # In place of Flower's constructor, whose client follows redirects and proxy variables.
+        self._base_url = f"https://{kit.address}"
+        self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
+        self._retry_invoker = None
+        self._client = httpx.Client(
+            verify=ssl.create_default_context(cadata=kit.authority),
+            headers={
+                handshake.VERSION_HEADER: handshake.VERSION,
+                handshake.SESSION_HEADER: session,
+            },
+            event_hooks={"response": [self._note_name]},
+            timeout=_TIMEOUT,
+            trust_env=False,
+        )
+
+    def _note_name(self, response: httpx.Response) -> None:
+        self.name = response.headers.get(handshake.NAME_HEADER, self.name)
+
+    def join(self) -> None:
+        request = fleet_pb2.ActivateNodeRequest(
+            public_key=self._public_key, heartbeat_interval=HEARTBEAT_MIN_INTERVAL
+        )
+        self.node = Node(node_id=self.ActivateNode(request).node_id)
+
+    def leave(self) -> None:
+        self.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=self.node.node_id))
+
+    def beat(self) -> None:
+        """Be counted as online for the next 20 seconds."""
+        self.SendNodeHeartbeat(
+            SendNodeHeartbeatRequest(node=self.node, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
+        )
+
+    def receive(self) -> Message | None:
+        """The next request, or None if there is none or it was withdrawn on the way."""
+        pulled = self.PullMessages(fleet_pb2.PullMessagesRequest(node=self.node))
+        if not pulled.messages_list:
+            return None
+        envelope, tree = message_from_proto(pulled.messages_list[0]), pulled.message_object_trees[0]
+        run_id = envelope.metadata.run_id
+        objects = {each: self._pull_object(run_id, each) for each in content_ids(tree)}
+        if not all(objects.values()):
+            return None
+        try:
+            return unpack(envelope, tree, objects)
+        except ValueError:
+            return envelope  # With no content, which the ClientApp refuses as it would any other.
+
+    def _pull_object(self, run_id: int, object_id: str) -> bytes:
+        request = PullObjectRequest(node=self.node, run_id=run_id, object_id=object_id)
+        return self.PullObject(request).object_content
+
+    def send(self, reply: Message) -> None:
+        """Upload those parts of a reply that the server lacks."""
+        (parcel,) = pack([reply])
+        wanted = self.PushMessages(
+            fleet_pb2.PushMessagesRequest(
+                node=self.node,
+                messages_list=[message_to_proto(parcel.envelope)],
+                message_object_trees=[parcel.tree],
+            )
+        )
+        for object_id, part in parcel.objects.items():
+            if object_id in wanted.objects_to_push:
+                self.PushObject(
+                    PushObjectRequest(
+                        node=self.node,
+                        run_id=reply.metadata.run_id,
+                        session_id=wanted.session_id,
+                        object_id=object_id,
+                        object_content=part.deflate(),
+                    )
+                )

@@ -1,0 +1,53 @@
+"""What every kit holds: where the server is, and the certificate that vouches for it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from hyperderm.errors import InputError
+from hyperderm.files import write_atomically
+
+DEFAULT_PORT = 9092
+SITE_FILE = "site.yaml"
+
+
+class Record(BaseModel, frozen=True):
+    """A small JSON file that one command writes and another reads."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise InputError(f"{path} is damaged ({cause}); restore it from a copy") from None
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2) + "\n")
+
+
+class Address(Record, frozen=True):
+    host: str = Field(pattern=r"^[\w.:-]+$")
+    port: int = Field(ge=1, le=65535)
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Kit:
+    folder: Path
+
+    @property
+    def authority_file(self) -> Path:
+        return self.folder / "ca.crt"
+
+    @property
+    def address_file(self) -> Path:
+        return self.folder / "address.json"
+
+    @property
+    def address(self) -> Address:
+        return Address.read(self.address_file)

@@ -1,0 +1,63 @@
+"""The ServerApp's `Grid`, straight onto the SuperLink's state in this process.
+
+Flower's own goes through an HTTP port that has no business being open, and it blocks for hours on
+a reply that is half uploaded. This one hands over only replies that are whole.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from flwr.app import Error, Message
+from flwr.superlink.grid import InMemoryGrid
+
+from hyperderm.deployment.parcels import pack
+from hyperderm.wire.faults import Fault
+from hyperderm_server.deployment.superlink import SuperLink
+
+
+class FleetGrid(InMemoryGrid):
+    def __init__(self, link: SuperLink, may_go_on: Callable[[], None]) -> None:
+        """`may_go_on` is called at every push and pull, and may raise to end the run."""
+        super().__init__(link.state_factory)
+        self._board, self._bell = link.board, link.bell
+        self._may_go_on = may_go_on
+        self._asked: dict[str, Message] = {}
+        self.set_run(self._board.begin_run())
+
+    def close(self) -> None:
+        self._board.stop_run(self.run.run_id)
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        self._may_go_on()
+        parcels = pack(messages)
+        # A site that was too late for one request should go straight to the next.
+        nodes = {parcel.envelope.metadata.dst_node_id for parcel in parcels}
+        for message_id, request in list(self._asked.items()):
+            if request.metadata.dst_node_id in nodes:
+                self._forget(message_id)
+        for parcel in parcels:
+            self._asked[parcel.envelope.metadata.message_id] = parcel.envelope
+            self._board.post(parcel)
+        self._bell.ring()
+        return [parcel.envelope.metadata.message_id for parcel in parcels]
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
+        """One reply at a time, so that the caller can add each to its sum and let it go."""
+        self._may_go_on()
+        online = set(self._board.online().values())
+        for message_id in list(message_ids):
+            if reply := self._reply(self._asked[message_id], online):
+                self._forget(message_id)
+                yield reply
+
+    def _reply(self, request: Message, online: set[int]) -> Message | None:
+        try:
+            reply = self._board.whole_reply(request.metadata.message_id)
+        except ValueError:
+            return Message(Error(Fault.MALFORMED), reply_to=request)
+        if reply is None and request.metadata.dst_node_id not in online:
+            return Message(Error(Fault.OFFLINE), reply_to=request)
+        return reply
+
+    def _forget(self, message_id: str) -> None:
+        del self._asked[message_id]
+        self._board.forget(message_id)
