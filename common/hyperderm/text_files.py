@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,17 +56,25 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it again as UTF-8.") from None
 
 
-def csv_rows(text: str, delimiter: str, source: object) -> Iterator[tuple[int, list[str]]]:
+def csv_rows(
+    text: str, delimiter: str, source: object, *, check_quotes: bool = True
+) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, each with the number of its first line."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    lines = io.StringIO(text).readlines()
+    parse = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    reader, done = parse(lines), 0
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{source}, row {line}: {error}; look for an unclosed quote.") from None
+            if check_quotes and reader.line_num > done + 1:
+                # A stray quote swallows the rows below it, and only strict parsing notices.
+                next(parse(lines[done : reader.line_num], strict=True))
+            if "".join(cells).strip():
+                yield done + 1, cells
+            done = reader.line_num
+    except csv.Error:
+        raise InputError(
+            f"{source}, row {done + 1}: a quote is not closed; close or remove it."
+        ) from None
 
 
 def read_yaml(path: Path) -> Any:

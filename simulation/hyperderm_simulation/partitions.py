@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperderm.data.columns import naming_option
 from hyperderm.data.sample import Sample
 from hyperderm.data.splits import shuffled_groups
 from hyperderm.errors import InputError
@@ -19,7 +20,7 @@ def deal(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
     has_sites = any(sample.site for sample in samples)
     if settings.partition == "site" and not has_sites:
         raise InputError(
-            "partition=site needs a site column; name it with --set columns.site=NAME, "
+            f"partition=site needs a site column; name it with {naming_option('site')}, "
             "or use partition=equal."
         )
     if has_sites and settings.partition in ("auto", "site"):

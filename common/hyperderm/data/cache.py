@@ -2,7 +2,7 @@
 
 Each frame has a file of pixels that only grows, and an SQLite index into it. Pixels reach the disk
 before the index names them, and the index's write lock covers both. So a crash or a full disk
-leaves at most an unnamed tail, which the next writer overwrites.
+wastes at most one batch of space, and pixels that a running process has mapped never change.
 """
 
 import os
@@ -76,7 +76,7 @@ class Cache:
 
     def add(self, batch: Sequence[Decoded]) -> None:
         with self.transaction("IMMEDIATE"), self.pixel_file.open("r+b") as file:
-            slot = self._slots_used()
+            slot = self._slots_on_disk()
             file.seek(slot * self._picture_bytes)
             for path, stamp, content, pixels in batch:
                 row = (os.fsencode(path), stamp, content.digest)

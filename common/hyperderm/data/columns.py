@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from hyperderm.data.table import Table
@@ -33,6 +34,7 @@ class Label(NamedTuple):
     """Why there is none."""
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """`Lesion ID`, `lesion_id` and `LesionID` have the same key."""
     return re.sub(r"[\W_]", "", tidy(name).casefold())
@@ -63,9 +65,14 @@ def find_column(table: Table, column: Column, chosen: Mapping[Column, str]) -> l
     if column == "label" and len(keys) > 1 and keys[0] != "label":
         raise InputError(
             f"{table.file}: both {keys[0]!r} and {keys[1]!r} could be the label; "
-            f"choose with --set columns.label={keys[0]}"
+            f"choose with {naming_option(column, keys[0])}"
         )
     return cells_of(table, keys[0]) if keys else None
+
+
+def naming_option(column: Column, name: str = "NAME") -> str:
+    """The command-line option that gives a column its meaning."""
+    return f'--set "columns={{{column}: {name}}}"'
 
 
 def no_such_column(source: object, name: str, header: list[str]) -> InputError:
@@ -75,9 +82,9 @@ def no_such_column(source: object, name: str, header: list[str]) -> InputError:
 
 
 def find_labels(table: Table, chosen: Mapping[Column, str], depth: int) -> list[Label] | None:
-    if "label" not in chosen and cells_of(table, "label") is None:
-        if cells_of(table, "diagnosis1") is not None:
-            return _archive_labels(table, depth)
+    keys = set(map(column_key, table.header))
+    if "label" not in chosen and "label" not in keys and "diagnosis1" in keys:
+        return _archive_labels(table, depth)
     if (cells := find_column(table, "label", chosen)) is not None:
         labels = {cell: Label((tidy(cell),) if tidy(cell) else ()) for cell in set(cells)}
         return [labels[cell] for cell in cells]
@@ -103,8 +110,9 @@ def _one_hot_labels(table: Table) -> list[Label] | None:
     classes = 0
     for name, cells in zip(table.header, table.columns, strict=True):
         ones = set(filter(_ONE.fullmatch, set(cells)))
-        odd = [n for n, cell in enumerate(cells) if cell not in ones and not _ZERO.fullmatch(cell)]
-        if name and not column_key(name).endswith("weight") and len(odd) <= len(cells) // 10:
+        zeros = set(filter(_ZERO.fullmatch, set(cells)))
+        is_binary = sum(cell in ones or cell in zeros for cell in cells) >= 0.9 * len(cells)
+        if is_binary and any(cells) and name and not column_key(name).endswith("weight"):
             classes += 1
             for row, cell in zip(marks, cells, strict=True):
                 if cell in ones:

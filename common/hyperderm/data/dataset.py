@@ -17,6 +17,8 @@ from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
 from hyperderm.taxonomy import Taxonomy
 
+_REASONS_SHOWN = 8
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -95,8 +97,11 @@ def _describe(dataset: Dataset, scoring: bool) -> None:
     classes = {sample.label for sample in samples}
     shares = ", ".join(f"{splits[split]:,} {split}" for split in SPLITS)
     log.info("%s", f"Found {len(samples):,} usable images of {len(classes)} classes: {shares}.")
-    for reason, count in Counter(item.reason for item in dataset.left_out).most_common():
+    reasons = Counter(item.reason for item in dataset.left_out).most_common()
+    for reason, count in reasons[:_REASONS_SHOWN]:
         log.warning("%s", f"Left out {count:,}: {reason}.")
+    if rest := sum(count for _, count in reasons[_REASONS_SHOWN:]):
+        log.warning("%s", f"Left out {rest:,} for other reasons, which `hyperderm inspect` lists.")
     if scoring or not samples:
         return
     if len(classes) > 1 and dataset.taxonomy.is_flat:

@@ -37,7 +37,7 @@ def restore(samples: Sequence[Sample], frame: Frame, cores: int | None = None) -
     """Make sure that the files still hold what they did, and that the cache has their pixels."""
     found = examine((sample.path for sample in samples), frame, cores)
     faults = [
-        f"{sample.path} is {content if isinstance(content, str) else 'not the same file'}"
+        f"{sample.path} is {content if isinstance(content, str) else 'different'}"
         for sample in samples
         if isinstance(content := found[sample.path], str) or content.digest != sample.digest
     ]
@@ -87,5 +87,7 @@ def _decode(path: Path, frame: Frame) -> Decoded | LeftOut:
             digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
     except UnreadableImage as error:
         return LeftOut(path, str(error))
+    except OSError as error:
+        return LeftOut(path, f"unreadable: {error.strerror}")
     look = hashlib.sha256(pixels.data).hexdigest()
     return Decoded(path, stamp, Content(digest[:_HASH_DIGITS], look[:_HASH_DIGITS]), pixels)

@@ -1,5 +1,6 @@
 """Class folders, with or without `Train`, `Val` and `Test` above them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hyperderm.data.columns import Label
@@ -14,13 +15,9 @@ def list_class_folders(root: Path) -> Listing:
     paths = list(find_images(root))
     folders = [path.parts[len(root.parts) : -1] for path in paths]
     wrappers = _count_wrappers(set(folders))
-    known = {below: _row_for(root, below, wrappers) for below in set(folders)}
-    return Listing(
-        [
-            Row(path, known[below].label, known[below].source, split=known[below].split)
-            for path, below in zip(paths, folders, strict=True)
-        ]
-    )
+    of_folder = {below: _row_for(root, below, wrappers) for below in set(folders)}
+    pairs = zip(paths, folders, strict=True)
+    return Listing([replace(of_folder[below], path=path) for path, below in pairs])
 
 
 def _row_for(root: Path, below: tuple[str, ...], wrappers: int) -> Row:

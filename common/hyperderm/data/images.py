@@ -70,7 +70,7 @@ def open_file(path: Path) -> BinaryIO:
         if path.is_file():  # Opening a pipe would wait for ever.
             return path.open("rb")
     except OSError as error:
-        raise UnreadableImage(f"cannot be opened: {error.strerror}") from None
+        raise UnreadableImage(f"unreadable: {error.strerror}") from None
     raise UnreadableImage("missing")
 
 

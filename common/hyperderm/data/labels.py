@@ -34,7 +34,7 @@ class Labels:
         self._excluded = set(map(name_key, settings.exclude_labels))
         self._file_tree = read_taxonomy(settings.taxonomy) if settings.taxonomy else None
         self._renamed = {label: self._rename(label) for label in typed}
-        self.in_use = sorted(
+        self._in_use = sorted(
             {
                 renamed
                 for label, renamed in self._renamed.items()
@@ -42,18 +42,30 @@ class Labels:
             }
         )
         self.tree = given or self._choose_tree()
+        self._excluded_classes = {self.tree.resolve(name) for name in self._excluded}
         self.meanings = {label: self._meaning(label, given is not None) for label in typed}
 
     def unused_settings(self) -> list[str]:
         """The names in `rename_labels` and `exclude_labels` that match no label."""
         seen = {key for label in self._renamed for key in self._keys(label)}
-        return sorted((self._renames.keys() | self._excluded) - seen)
+        classes = {_class_for(self.tree, label) for label in self._renamed.values()} - {None}
+        excluded = {name for name in self._excluded if self.tree.resolve(name) not in classes}
+        return sorted((self._renames.keys() | excluded) - seen)
+
+    def translations(self) -> list[str]:
+        """The labels that are read as a class of another name."""
+        pairs = {
+            (name_key(label[-1]), meaning)
+            for label, meaning in self.meanings.items()
+            if isinstance(meaning, str)
+        }
+        return [f"{key} as {name}" for key, name in sorted(pairs) if key != name_key(name)]
 
     def treeless(self) -> list[str]:
         """The labels in use, if the user gave no tree and the built-in one does not hold them."""
         if self._file_tree or not (self.tree.is_flat or NoClass.UNKNOWN in self.meanings.values()):
             return []
-        return sorted(set(usual_spellings(label[-1] for label in self.in_use).values()))
+        return sorted(set(usual_spellings(label[-1] for label in self._in_use).values()))
 
     def complaint(self, label: Node) -> str:
         """Why `label` is not a class, and what to do."""
@@ -78,10 +90,8 @@ class Labels:
         return label
 
     def _keys(self, label: Node) -> set[str]:
-        """A setting may name a label as typed, as renamed, by an ancestor or by its code."""
-        keys = set(map(name_key, (*label, *self._renamed[label])))
-        codes = {CODES[key] for key in keys if key in CODES}
-        return keys | {key for key, code in CODES.items() if code in codes}
+        """A setting may name a label as typed, as renamed, or by an ancestor."""
+        return set(map(name_key, (*label, *self._renamed[label])))
 
     def _is_excluded(self, label: Node) -> bool:
         return not self._excluded.isdisjoint(self._keys(label))
@@ -92,23 +102,23 @@ class Labels:
 
     def _choose_tree(self) -> Taxonomy:
         if self._file_tree:
-            return _with_labelled_branches(self._file_tree, self.in_use)
-        if paths := [label for label in self.in_use if len(label) > 1]:
+            return _with_labelled_branches(self._file_tree, self._in_use)
+        if paths := [label for label in self._in_use if len(label) > 1]:
             own = _tree_through(paths)
-            added = [label for label in self.in_use if not _find(own, label)]
-            return _with_labelled_branches(_tree_through(paths + added), self.in_use)
+            added = [label for label in self._in_use if not _find(own, label)]
+            return _with_labelled_branches(_tree_through(paths + added), self._in_use)
         # A few strangers among familiar labels are typing errors; many are another field's classes.
-        names = {name_key(label[-1]) for label in self.in_use}
-        if 2 * sum(bool(dermoscopy().find(name)) for name in names) >= len(names):
-            return _with_labelled_branches(dermoscopy(), self.in_use)
-        return _tree_through(self.in_use)
+        names = {name_key(label[-1]) for label in self._in_use}
+        if 2 * sum(name in CODES for name in names) >= len(names):
+            return _with_labelled_branches(dermoscopy(), self._in_use)
+        return _tree_through(self._in_use)
 
     def _meaning(self, typed: Node, tree_is_given: bool) -> str | NoClass:
         label = self._renamed[typed]
         if self._is_excluded(typed):
             return NoClass.EXCLUDED
         if found := _class_for(self.tree, label):
-            return found
+            return NoClass.EXCLUDED if found in self._excluded_classes else found
         if name_key(label[-1]) in PLACEHOLDERS:
             return NoClass.UNLABELLED
         wider_trees = filter(None, (self._file_tree, dermoscopy()))

@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hyperderm.data.columns import Label
+from hyperderm.data.columns import Label, column_key, find_column
 from hyperderm.data.sample import Split
-from hyperderm.text_files import name_key
+from hyperderm.data.table import Table
+from hyperderm.errors import InputError
+from hyperderm.settings.schema import Column
+from hyperderm.text_files import name_key, tidy
 
 PLACEHOLDERS = frozenset(
-    ["", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null"]
-    + ["none", "unk", "unknown", "unlabelled", "unlabeled"]
+    {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null"}
+    | {"none", "unk", "unknown", "unlabelled", "unlabeled"}
 )
 """Keys of what people type for a value that they do not have."""
 
@@ -53,11 +56,59 @@ class Listing:
     columns: dict[str, list[str]] = field(default_factory=dict)
     """Every column of the user's tables, aligned with the rows."""
 
-    def extend(self, other: "Listing") -> None:
-        for name in self.columns | other.columns:
-            cells = self.columns.setdefault(name, [""] * len(self.rows))
-            cells += other.columns.get(name, [""] * len(other.rows))
-        self.rows += other.rows
+    def heading_like(self, name: str) -> str | None:
+        return next((h for h in self.columns if column_key(h) == column_key(name)), None)
+
+    def describe(
+        self, table: Table, pairs: Sequence[tuple[int, int]], chosen: Mapping[Column, str]
+    ) -> None:
+        """Fill in what the rows lack. Each pair is a position in `table` and one in the rows."""
+        for name in table.header:
+            self.columns.setdefault(self.heading_like(name) or name, [])
+        for own in self.columns.values():
+            own += [""] * (len(self.rows) - len(own))
+        for name, cells in zip(table.header, table.columns, strict=True):
+            own = self.columns[self.heading_like(name) or name]
+            for theirs, ours in pairs:
+                own[ours] = own[ours] or cells[theirs]
+
+        def column(name: Column) -> list[str]:
+            return find_column(table, name, chosen) or [""] * len(table.row_numbers)
+
+        lesions, patients = _ids(column("lesion_id")), _ids(column("patient_id"))
+        sites, splits = column("site"), _splits(column("split"), table)
+        for theirs, ours in pairs:
+            row = self.rows[ours]
+            row.lesion = row.lesion or lesions[theirs]
+            row.patient = row.patient or patients[theirs]
+            row.site = row.site or tidy(sites[theirs])
+            row.split = row.split or splits[theirs]
+
+    def unify_spellings(self) -> None:
+        """`Vienna` and `vienna` are one site, and `P-7` and `p-7` one patient."""
+        lesions = usual_spellings(row.lesion for row in self.rows)
+        patients = usual_spellings(row.patient for row in self.rows)
+        sites = usual_spellings(row.site for row in self.rows)
+        for row in self.rows:
+            row.lesion, row.patient = lesions[row.lesion], patients[row.patient]
+            row.site = sites[row.site]
+
+
+def _ids(cells: list[str]) -> list[str]:
+    """A placeholder is no id, or it would make strangers one patient."""
+    ids = {cell: "" if name_key(cell) in PLACEHOLDERS else tidy(cell) for cell in set(cells)}
+    return [ids[cell] for cell in cells]
+
+
+def _splits(cells: list[str], table: Table) -> list[Split | None]:
+    splits = {cell: split_called(cell) for cell in dict.fromkeys(cells)}
+    for cell, split in splits.items():
+        if split is None and name_key(cell) not in PLACEHOLDERS:
+            raise InputError(
+                f"{table.file}, row {table.row_numbers[cells.index(cell)]}: "
+                f"the split {cell!r} must be train, val or test."
+            )
+    return [splits[cell] for cell in cells]
 
 
 def split_called(name: str) -> Split | None:
@@ -66,14 +117,13 @@ def split_called(name: str) -> Split | None:
 
 
 def split_mentioned(name: str) -> Split | None:
-    """The split in a file's name, such as `ISIC2018_Task3_Test_GroundTruth`."""
-    return next(filter(None, map(_SPLIT_WORDS.get, name_key(name).split())), None)
+    """The split in a file's path, such as `ISIC2018_Task3_Test_GroundTruth`."""
+    return next(filter(None, map(_SPLIT_WORDS.get, re.findall("[a-z]+", name.lower()))), None)
 
 
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:
     """For each name, the commonest of its spellings."""
     counts = Counter(names)
-    usual: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        usual.setdefault(name_key(name), name)
-    return {name: usual[name_key(name)] for name in counts}
+    by_key: dict[str, str] = {}
+    ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    return {name: by_key.setdefault(name_key(name), name) for name in ranked}

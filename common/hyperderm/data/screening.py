@@ -1,5 +1,6 @@
 """Deciding which rows are usable, with a reason for every one that is not."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -39,6 +40,9 @@ class Screening:
         labels = Labels({row.label.names for row in self._rows} - {()}, settings, given)
         for name in labels.unused_settings():
             log.warning("No image has the label %r that the settings rename or exclude.", name)
+        if translations := labels.translations():
+            more = ", and more" if len(translations) > 12 else ""
+            log.info("Reading the labels %s%s.", ", ".join(translations[:12]), more)
         strangers = set()
         for n, row in enumerate(self._rows):
             meaning = labels.meanings.get(row.label.names)
@@ -53,7 +57,8 @@ class Screening:
             elif meaning in (NoClass.EXCLUDED, NoClass.UNLABELLED):
                 self._leave_out(n, meaning.value, intended=meaning is NoClass.EXCLUDED)
             else:
-                self._leave_out(n, NoClass.UNKNOWN.value, intended=True)
+                reason = f"{NoClass.UNKNOWN.value}: {row.label.names[-1]}"
+                self._leave_out(n, reason, intended=True)
                 if row.label.names not in strangers:
                     strangers.add(row.label.names)
                     self._stop(
@@ -78,7 +83,7 @@ class Screening:
         faults = Counter(why for n, why in self._reasons.items() if n not in self._intended)
         meant = len(self._rows) - len(self._intended)
         nothing_left = len(self._reasons) == len(self._rows)
-        if not nothing_left and faults.total() <= max_share * meant:
+        if not nothing_left and faults.total() / meant <= max_share:
             return
         [(reason, _)] = (faults or Counter(self._reasons.values())).most_common(1)
         example = next(item.path for item in self.left_out if item.reason == reason)
@@ -91,10 +96,10 @@ class Screening:
         if nothing_left:
             self._stop(f"None of the {len(self._rows):,} images is usable {cause}. {cure}.")
         else:
-            percent = -(-100 * faults.total() // meant)
+            enough = math.ceil(100 * faults.total() / meant) / 100
             self._stop(
                 f"{faults.total():,} of {meant:,} images are unusable {cause}, over the limit of "
-                f"{max_share:.0%}. {cure}. To go on without them: --set max_left_out={percent / 100}"
+                f"{max_share:.0%}. {cure}. To go on without them: --set max_left_out={enough}"
             )
 
     def _leave_out(self, n: int, reason: str, *, intended: bool = False) -> None:

@@ -1,116 +1,121 @@
 """Recognizing how a folder or a table lays out its data, and listing its images."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from hyperderm.data import table as tables
+from hyperderm.data import images, table
 from hyperderm.data.columns import (
     Label,
     column_key,
     find_column,
     find_labels,
     keys_for,
+    naming_option,
     no_such_column,
 )
 from hyperderm.data.folders import list_class_folders
-from hyperderm.data.images import SUFFIXES, entries_of, suffix_of
-from hyperderm.data.listing import (
-    PLACEHOLDERS,
-    Listing,
-    Row,
-    split_called,
-    split_mentioned,
-    usual_spellings,
-)
-from hyperderm.data.locate import AmbiguousName, Locator, stem_key
+from hyperderm.data.listing import Listing, Row, split_mentioned
+from hyperderm.data.locate import Locator
+from hyperderm.data.sample import Split
 from hyperderm.data.table import NoHeader, Table, read_table
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.settings.schema import Column, DataSettings
-from hyperderm.text_files import name_key, tidy
 
-Labelled = tuple[Table, list[Label]]
+_NO_IMAGE = Label(problem="the row names no image")
+
+
+class _Source(NamedTuple):
+    table: Table
+    labels: list[Label] | None
+    """None if the table only describes images that are labelled elsewhere."""
 
 
 def list_images(data: Path, settings: DataSettings) -> Listing:
     for path in (data, settings.images):
         if path and not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-    data = data.parent.resolve() / data.name if data.is_file() else data.resolve()
-    listing, metadata = (_list_folder if data.is_dir() else _list_file)(data, settings)
+    if data.is_dir():
+        listing = _list_folder(data.resolve(), settings)
+    else:
+        listing = _list_file(data.parent.resolve() / data.name, settings)
     if not listing.rows:
-        raise InputError(f"{data} holds no images. Give a table of them, or class folders.")
-    for table in metadata:
-        _join(listing, table, settings)
-    _read_ids_sites_and_splits(listing, data, settings)
+        raise InputError(f"{data} lists no images. Give a table of them, or class folders.")
+    for column, name in settings.columns.items():
+        if name and column != "image" and listing.heading_like(name) is None:
+            raise no_such_column(data, name, list(listing.columns))
+    listing.unify_spellings()
     return listing
 
 
-def _list_file(file: Path, settings: DataSettings) -> tuple[Listing, list[Table]]:
-    if suffix_of(file.name) in SUFFIXES | {".zip", ".xls", ".ods"}:
+def _list_file(file: Path, settings: DataSettings) -> Listing:
+    if images.suffix_of(file.name) in images.SUFFIXES | {".zip", ".xls", ".ods"}:
         raise InputError(f"{file} is not a folder or a CSV, TSV or xlsx table; give one of those.")
     try:
-        table = _read(file, settings)
+        source = _read(file, settings)
     except NoHeader as error:
         raise _no_column(file, "image", error.widest, settings) from None
-    labels = find_labels(table, settings.columns, settings.diagnosis_depth)
-    if labels is None:
-        raise _no_column(file, "label", table.header, settings)
-    # The ISIC challenges keep lesion ids in a second file beside the labels.
-    beside = [
-        other
-        for other in _table_files(file.parent)
-        if other != file and any(word in other.name.lower() for word in ("metadata", "groupings"))
-    ]
-    has_ids = any(find_column(table, ids, settings.columns) for ids in ("lesion_id", "patient_id"))
-    metadata = [] if has_ids else _sort_tables(beside, settings)[1]
-    return _list_tables([(table, labels)], file.parent, settings), metadata
+    if source.labels is None:
+        raise _no_column(file, "label", source.table.header, settings)
+    sources = [source]
+    if find_column(source.table, "lesion_id", settings.columns) is None:
+        # The ISIC challenges keep lesion ids in a second file beside the labels.
+        beside = (
+            other
+            for other in _table_files(file.parent)
+            if other != file and any(word in other.name.lower() for word in ("metadata", "groupin"))
+        )
+        sources += [other for other in _read_all(beside, settings) if other.labels is None]
+    return _list_sources(sources, file.parent, settings)
 
 
-def _list_folder(folder: Path, settings: DataSettings) -> tuple[Listing, list[Table]]:
-    labelled, metadata = _sort_tables(list(_table_files(folder)), settings)
-    if not labelled:
-        subfolders = [Path(entry) for entry in entries_of(folder) if entry.is_dir()]
-        below = [file for subfolder in subfolders for file in _table_files(subfolder)]
-        labelled, more = _sort_tables(below, settings)
-        metadata += more
-    if labelled:
-        return _list_tables(labelled, folder, settings), metadata
+def _list_folder(folder: Path, settings: DataSettings) -> Listing:
+    files = _table_files(folder)
+    sources = _read_all(files, settings)
+    if not _have_labels(sources):
+        subfolders = [Path(entry) for entry in images.entries_of(folder) if entry.is_dir()]
+        sources += _read_all((file for sub in subfolders for file in _table_files(sub)), settings)
+    if _have_labels(sources):
+        return _list_sources(sources, folder, settings)
     listing = list_class_folders(folder)
-    if len({row.label for row in listing.rows}) < 2:
-        # A table whose columns were not recognized is likelier than a lone class: say what it lacks.
-        for file in _table_files(folder):
-            return _list_file(file, settings)
-    return listing, metadata
+    has_classes = len({row.label for row in listing.rows}) > 1
+    if files and ("label" in settings.columns or not has_classes):
+        # The labels must be in a table whose columns were not recognized: say what it lacks.
+        return _list_file(sources[0].table.file if sources else files[0], settings)
+    if files:
+        log.warning("No table in %s gives labels, so the folders' names are the labels.", folder)
+    _add_descriptions(listing, sources, Locator(folder), settings)
+    return listing
 
 
-def _table_files(folder: Path) -> Iterator[Path]:
-    for entry in entries_of(folder):
+def _have_labels(sources: list[_Source]) -> bool:
+    return any(source.labels is not None for source in sources)
+
+
+def _table_files(folder: Path) -> list[Path]:
+    return [
+        Path(entry)
+        for entry in images.entries_of(folder)
         # Harvard Dataverse hands out HAM10000's table with no extension.
-        if suffix_of(entry.name) in tables.SUFFIXES or entry.name == "HAM10000_metadata":
-            yield Path(entry)
+        if images.suffix_of(entry.name) in table.SUFFIXES or entry.name == "HAM10000_metadata"
+    ]
 
 
-def _read(file: Path, settings: DataSettings) -> Table:
+def _read(file: Path, settings: DataSettings) -> _Source:
     keys = keys_for("image", settings.columns)
-    return read_table(file, lambda name: column_key(name) in keys)
+    content = read_table(file, lambda name: column_key(name) in keys)
+    return _Source(content, find_labels(content, settings.columns, settings.diagnosis_depth))
 
 
-def _sort_tables(
-    files: Sequence[Path], settings: DataSettings
-) -> tuple[list[Labelled], list[Table]]:
-    """The tables that label images, and those that only describe them."""
-    labelled, metadata = [], []
+def _read_all(files: Iterable[Path], settings: DataSettings) -> list[_Source]:
+    sources = []
     for file in files:
-        with suppress(NoHeader):
-            table = _read(file, settings)
-            labels = find_labels(table, settings.columns, settings.diagnosis_depth)
-            if labels is None:
-                metadata.append(table)
-            else:
-                labelled.append((table, labels))
-    return labelled, metadata
+        try:
+            sources.append(_read(file, settings))
+        except NoHeader:
+            log.info("Passing over %s, which has no image column.", file)
+    return sources
 
 
 def _no_column(file: Path, column: Column, header: list[str], settings: DataSettings) -> InputError:
@@ -118,94 +123,49 @@ def _no_column(file: Path, column: Column, header: list[str], settings: DataSett
         return no_such_column(file, settings.columns[column], header)
     names = ", ".join(repr(name[:40]) for name in header[:12] if name.strip()) or "none"
     return InputError(
-        f"{file} has no {column} column (it has {names}); name it with --set columns.{column}=NAME"
+        f"{file} has no {column} column (it has {names}); name it with {naming_option(column)}"
     )
 
 
-def _list_tables(labelled: list[Labelled], folder: Path, settings: DataSettings) -> Listing:
-    """Several tables go together only if they are named for different splits."""
-    splits = [split_mentioned(table.file.stem) for table, _ in labelled]
-    if len(labelled) == 1:
-        splits = [None]
-    elif None in splits or len(set(splits)) < len(splits):
-        names = ", ".join(str(table.file.relative_to(folder)) for table, _ in labelled[:5])
-        raise InputError(f"{folder} has several tables of labels ({names}); give the one to use.")
+def _list_sources(sources: list[_Source], folder: Path, settings: DataSettings) -> Listing:
+    labelled = [(content, labels) for content, labels in sources if labels is not None]
+    splits = _splits_by_name([content.file for content, _ in labelled], folder)
     locator = Locator((settings.images or folder).resolve())
     listing = Listing()
-    for (table, labels), split in zip(labelled, splits, strict=True):
-        rows = []
-        names_ = find_column(table, "image", settings.columns) or []
-        for name, label, number in zip(names_, labels, table.row_numbers, strict=True):
-            if not name:
-                rows.append(Row(Path(f"{table.file}, row {number}"), _NO_IMAGE, table.file, number))
-                continue
-            try:
-                rows.append(Row(locator.find(name), label, table.file, number, split=split))
-            except AmbiguousName as error:
-                raise InputError(f"{table.file}, row {number}: {error}; give its path.") from None
-        for column in ("lesion_id", "patient_id", "site", "split"):
-            find_column(table, column, settings.columns)  # Refuses a column that stands twice.
-        listing.extend(Listing(rows, dict(zip(table.header, table.columns, strict=True))))
+    for (content, labels), split in zip(labelled, splits, strict=True):
+        first = len(listing.rows)
+        paths = locator.find_all(content, settings.columns)
+        for path, label, number in zip(paths, labels, content.row_numbers, strict=True):
+            if path is None:
+                path, label = Path(f"{content.file}, row {number}"), _NO_IMAGE
+            listing.rows.append(Row(path, label, content.file, number, split=split))
+        listing.describe(
+            content, list(enumerate(range(first, len(listing.rows)))), settings.columns
+        )
+    _add_descriptions(listing, sources, locator, settings)
     return listing
 
 
-_NO_IMAGE = Label(problem="the row names no image")
+def _splits_by_name(files: list[Path], folder: Path) -> list[Split | None]:
+    """Several tables of labels go together only if they are named for different splits."""
+    if len(files) == 1:
+        return [None]
+    names = [str(file.relative_to(folder)) for file in files]
+    splits = [split_mentioned(name) for name in names]
+    if None in splits or len(set(splits)) < len(splits):
+        raise InputError(
+            f"{folder} has several tables of labels ({', '.join(names[:5])}); give the one to use."
+        )
+    return splits
 
 
-def _join(listing: Listing, table: Table, settings: DataSettings) -> None:
-    """Fill the listing's empty cells from a table that describes the same images."""
-    names = find_column(table, "image", settings.columns) or []
-    by_stem: dict[str, list[int]] = {}
-    for number, name in enumerate(names):
-        by_stem.setdefault(stem_key(name), []).append(number)
-
-    def match(path: Path) -> int | None:
-        numbers = by_stem.get(stem_key(path.name), [])
-        if len(numbers) > 1:
-            folder = path.parent.name.casefold()
-            numbers = [n for n in numbers if folder in names[n].casefold()] or numbers
-        return numbers[0] if numbers else None
-
-    matches = [match(row.path) for row in listing.rows]
-    if all(number is None for number in matches):
-        return
-    log.info("Reading more about the images from %s.", table.file)
-    existing = {column_key(name): name for name in listing.columns}
-    for name, cells in zip(table.header, table.columns, strict=True):
-        name = existing.get(column_key(name), name)
-        own = listing.columns.get(name, [""] * len(matches))
-        listing.columns[name] = [
-            cell or ("" if number is None else cells[number])
-            for cell, number in zip(own, matches, strict=True)
-        ]
-
-
-def _read_ids_sites_and_splits(listing: Listing, data: Path, settings: DataSettings) -> None:
-    table = Table(data, list(listing.columns), list(listing.columns.values()), [])
-
-    def cells(column: Column) -> list[str]:
-        found = find_column(table, column, settings.columns)
-        if found is None and settings.columns.get(column):
-            raise no_such_column(data, settings.columns[column], table.header)
-        return found or [""] * len(listing.rows)
-
-    sites = [tidy(site) for site in cells("site")]
-    site_names = usual_spellings(sites)
-    lesions, patients, splits = _ids(cells("lesion_id")), _ids(cells("patient_id")), cells("split")
-    split_of = {name: split_called(name) for name in set(splits)}
-    for row, lesion, patient, site, split in zip(
-        listing.rows, lesions, patients, sites, splits, strict=True
-    ):
-        if split and not split_of[split] and name_key(split) not in PLACEHOLDERS:
-            raise InputError(f"{row.place}: the split {split!r} must be train, val or test.")
-        row.lesion, row.patient, row.site = lesion, patient, site_names[site]
-        row.split = split_of[split] or row.split
-
-
-def _ids(cells: list[str]) -> list[str]:
-    """One spelling for each id. A placeholder is no id, or it would make strangers one patient."""
-    ids = {
-        typed: "" if name_key(typed) in PLACEHOLDERS else tidy(usual)
-        for typed, usual in usual_spellings(cells).items()
-    }
-    return [ids[cell] for cell in cells]
+def _add_descriptions(
+    listing: Listing, sources: list[_Source], locator: Locator, settings: DataSettings
+) -> None:
+    """Tables without labels may still know the images' patients, lesions and sites."""
+    for content in (content for content, labels in sources if labels is None):
+        position = {row.path: n for n, row in enumerate(listing.rows)}
+        paths = locator.find_all(content, settings.columns)
+        if pairs := [(n, position[path]) for n, path in enumerate(paths) if path in position]:
+            log.info("Reading more about %d of the images from %s.", len(pairs), content.file)
+            listing.describe(content, pairs, settings.columns)

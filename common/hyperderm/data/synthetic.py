@@ -46,6 +46,7 @@ def built_in_set() -> Path:
         if not folder.exists():
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                Path(scratch, "set").mkdir(mode=0o700)
                 write_synthetic(Path(scratch, "set"))
                 with suppress(OSError):  # Another command was faster.
                     Path(scratch, "set").rename(folder)

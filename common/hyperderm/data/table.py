@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,9 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx")
 _HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 100_000
 
-Rows = Iterator[tuple[int, list[str]]]
+NumberedRow = tuple[int, list[str]]
+Rows = Iterator[NumberedRow]
+IsImageColumn = Callable[[str], bool]
 
 
 class Table(NamedTuple):
@@ -35,59 +37,47 @@ class NoHeader(Exception):
         self.widest = widest
 
 
-def read_table(file: Path, is_image_column: Callable[[str], bool]) -> Table:
-    """The table that starts at the first row to name an image column; a title may stand above."""
-
-    def is_header(cells: list[str]) -> bool:
-        return _width(cells) > 1 and any(map(is_image_column, cells))
-
-    read = _sheet_rows if file.suffix.lower() == ".xlsx" else _text_rows
-    rows = read(file, is_header)
-    header = next([cell.strip() for cell in cells] for _, cells in rows if is_header(cells))
-    return _collect(file, header, rows)
+def read_table(file: Path, is_image_column: IsImageColumn) -> Table:
+    """The table below the header, which is the widest of the top rows to name an image column."""
+    read = _read_sheet if file.suffix.lower() == ".xlsx" else _read_text
+    (start, header), rows = read(file, is_image_column)
+    below = ((number, cells) for number, cells in rows if number > start)
+    return _collect(file, [cell.strip() for cell in header], below)
 
 
-def _width(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _width(row: NumberedRow) -> int:
+    return sum(bool(cell.strip()) for cell in row[1])
 
 
-def _with_header(readings: dict[str, Rows], is_header: Callable[[list[str]], bool]) -> list[str]:
-    """Which ways to read a file, by delimiter or by sheet, show a header. The widest is first."""
-    tops = {
-        name: [cells for _, cells in islice(rows, _HEADER_WITHIN_ROWS)]
-        for name, rows in readings.items()
-    }
-    widths = {name: _width(next(filter(is_header, top), [])) for name, top in tops.items()}
-    if not any(widths.values()):
-        raise NoHeader(
-            max((cells for top in tops.values() for cells in top), key=_width, default=[])
-        )
-    return sorted(filter(widths.__getitem__, widths), key=widths.__getitem__, reverse=True)
+def _headers(readings: dict[str, Rows], is_image_column: IsImageColumn) -> dict[str, NumberedRow]:
+    """The header under each way to read a file, by delimiter or by sheet, that shows one."""
+    tops = {name: list(islice(rows, _HEADER_WITHIN_ROWS)) for name, rows in readings.items()}
+    headers = {}
+    for name, top in tops.items():
+        if found := [row for row in top if _width(row) > 1 and any(map(is_image_column, row[1]))]:
+            headers[name] = max(found, key=_width)
+    if not headers:
+        _, widest = max(chain(*tops.values()), key=_width, default=(0, []))
+        raise NoHeader(widest)
+    return headers
 
 
-def _text_rows(file: Path, is_header: Callable[[list[str]], bool]) -> Rows:
+def _read_text(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow, Rows]:
     text = read_text(file, MAX_TABLE_BYTES)
     top = text[:_HEADER_WITHIN_CHARACTERS]
-    delimiter = _with_header({mark: csv_rows(top, mark, file) for mark in ",;\t|"}, is_header)[0]
-    for number, cells in csv_rows(text, delimiter, file):
-        # An unclosed quote swallows the following rows into one cell, without any error.
-        if any("\n" in cell and _holds_rows(cell, delimiter, len(cells)) for cell in cells):
-            raise InputError(f"{file}, row {number}: a quote is not closed; close or remove it.")
-        yield number, cells
+    readings = {mark: csv_rows(top, mark, file, check_quotes=False) for mark in ",;\t|"}
+    headers = _headers(readings, is_image_column)
+    delimiter = max(headers, key=lambda mark: _width(headers[mark]))
+    return headers[delimiter], csv_rows(text, delimiter, file)
 
 
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    lines = cell.split("\n")[1:]
-    return cell.endswith("\n") and any(line.count(delimiter) >= max(1, width - 1) for line in lines)
-
-
-def _sheet_rows(file: Path, is_header: Callable[[list[str]], bool]) -> Rows:
+def _read_sheet(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow, Rows]:
     import fastexcel  # With polars it takes a while to import, and few tables need it.
 
     def rows_of(sheet: str) -> Rows:
         content = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
         for number, cells in enumerate(content.fill_null("").iter_rows(), start=1):
-            if any(cells):
+            if "".join(cells).strip():
                 yield number, list(cells)
 
     try:
@@ -95,15 +85,16 @@ def _sheet_rows(file: Path, is_header: Callable[[list[str]], bool]) -> Rows:
             if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
                 raise InputError(f"{file} unpacks to over {MAX_TABLE_BYTES // 10**6} MB; use CSV.")
         book = fastexcel.read_excel(file)
-        sheets = _with_header({sheet: rows_of(sheet) for sheet in book.sheet_names}, is_header)
+        headers = _headers({sheet: rows_of(sheet) for sheet in book.sheet_names}, is_image_column)
     except (OSError, zipfile.BadZipFile, fastexcel.FastExcelError):
         raise InputError(f"Cannot read {file} as a workbook; save it again, or as CSV.") from None
-    if len(sheets) > 1:
+    sheet, *others = headers
+    if others:
         raise InputError(
-            f"{file}: the sheets {sheets[0]!r} and {sheets[1]!r} both list images; "
+            f"{file}: the sheets {sheet!r} and {others[0]!r} both list images; "
             "join them, or save the right one as CSV."
         )
-    return rows_of(sheets[0])
+    return headers[sheet], rows_of(sheet)
 
 
 def _collect(file: Path, header: list[str], rows: Rows) -> Table:

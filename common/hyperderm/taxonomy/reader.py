@@ -24,7 +24,7 @@ def read_taxonomy(path: Path) -> Taxonomy:
     elif path.suffix.lower() == ".txt":
         entries = _line_entries(path)
     else:
-        entries = (("", node) for node in _nested_paths(read_yaml(path), (), path))
+        entries = _yaml_entries(path)
     paths = list(_distinct_paths(entries, path))
     try:
         return Taxonomy.from_paths(paths)
@@ -32,24 +32,35 @@ def read_taxonomy(path: Path) -> Taxonomy:
         raise InputError(f"{path}: {error}") from None
 
 
-def _nested_paths(content: Any, parent: Node, file: Path) -> Iterator[Node]:
+def _yaml_entries(file: Path) -> Iterator[Entry]:
+    content = read_yaml(file)
+    if not isinstance(content, dict | list):
+        raise InputError(f"{file} holds no tree; write one as in `benign: [nv, bkl]`.")
+    return (("", node) for node in _nested_paths(content, ()))
+
+
+def _nested_paths(content: Any, parent: Node) -> Iterator[Node]:
     if isinstance(content, dict):
         for name, children in content.items():
             node = (*parent, name)
-            yield from list(_nested_paths(children, node, file)) or [node]
+            yield from list(_nested_paths(children, node)) or [node]
     elif isinstance(content, list):
         for item in content:
-            yield from _nested_paths(item, parent, file)
+            yield from _nested_paths(item, parent)
     elif content is not None:
-        if not parent and "," in content:
-            raise InputError(f"{file}: put the classes in brackets, as in [nv, mel].")
         yield (*parent, content)
 
 
 def _line_entries(file: Path) -> Iterator[Entry]:
     for number, line in enumerate(read_text(file, MAX_YAML_BYTES).splitlines(), start=1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            yield f", line {number}", tuple(line.split(":"))
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        if line.startswith(("  ", "\t")) and ":" not in line:
+            raise InputError(
+                f"{file}, line {number}: indenting makes no branch here; "
+                "write the whole path, as in benign:melanocytic:nv."
+            )
+        yield f", line {number}", tuple(line.split(":"))
 
 
 def _table_entries(file: Path) -> Iterator[Entry]:
@@ -60,7 +71,7 @@ def _table_entries(file: Path) -> Iterator[Entry]:
     header = next((n for n, (_, cells) in enumerate(rows[:10]) if _is_header(cells)), -1)
     margin = min((_leading_blanks(cells) for _, cells in rows[header + 1 :]), default=0)
     for number, cells in rows[header + 1 :]:
-        if not _is_header(cells):
+        if header < 0 or cells != rows[header][1]:
             yield f", row {number}", tuple(cells[margin:])
 
 

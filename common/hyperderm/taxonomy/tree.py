@@ -1,5 +1,6 @@
 """A tree whose leaves are the classes. A node is known by its path from the root."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
@@ -158,7 +159,7 @@ def _check_node(node: Node) -> None:
     if not 1 <= len(node) <= MAX_DEPTH:
         raise InputError(f"A tree may be 1 to {MAX_DEPTH} levels deep, not {len(node)}.")
     for name in node:
-        if not 1 <= len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        if not 1 <= len(name) <= MAX_NAME_LENGTH or not re.fullmatch(_PRINTABLE, name):
             raise InputError(
                 f"{name[:40]!r} cannot name a class: use 1 to {MAX_NAME_LENGTH} visible characters."
             )
