@@ -152,7 +152,7 @@ class Recipe(Architecture):
     """Keep the pretrained BatchNorm statistics."""
     distortion_weight: float = Field(1.0, ge=0)
     """Of the distortion loss."""
-    soft_label_beta: float = Field(4.0, gt=0)
+    soft_label_beta: float = Field(10.0, gt=0)
     """Of `soft_labels`: larger is closer to one-hot."""
     strategy: StrategyName = "fedavg"
     """How the sites' updates become the next model."""
@@ -180,6 +180,8 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """Rounds of training after the warm start."""
     warm_start: bool = True
     """Fit the head on the sites' summed feature statistics before the first round."""
+    warm_start_steps: int = Field(400, ge=1, le=100_000)
+    """Steps of that fit."""
     schedule: Literal["cosine", "step", "plateau", "constant"] = "cosine"
     """How the learning rates fall over the rounds."""
     decay_factor: float = Field(0.1, gt=0, le=1)
@@ -192,10 +194,10 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """Sites drawn to train in a round; all by default."""
     quorum: float = Field(0.5, gt=0, le=1)
     """The share of the sites asked that must answer for the run to go on."""
-    deadline_s: float = Field(3600, gt=0)
+    deadline_s: float = Field(7200, gt=0)
     """How long a site may take over one answer."""
     server_lr: float | None = Field(None, gt=0)
-    """The server's step: 1 by default for `fedavgm`, 0.001 for `fedadam`."""
+    """The server's step: 1 by default for `fedavgm`, 0.01 for `fedadam`."""
     server_momentum: float = Field(0.9, ge=0, lt=1)
     """Of `fedavgm` and `fedadam`."""
     masking: bool | None = None

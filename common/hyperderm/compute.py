@@ -1,0 +1,44 @@
+"""Setting a process up to compute: its device, threads and allocator."""
+
+import ctypes
+import os
+import platform
+
+import torch
+
+from hyperderm.errors import InputError
+from hyperderm.settings import Machine
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def choose_device(machine: Machine) -> torch.device:
+    present = {"cuda": torch.cuda.is_available, "mps": torch.mps.is_available, "cpu": lambda: True}
+    if machine.device == "auto":
+        return torch.device(next(name for name, is_present in present.items() if is_present()))
+    if not present[machine.device]():
+        raise InputError(f"PyTorch finds no {machine.device} device here; use --set device=cpu")
+    return torch.device(machine.device)
+
+
+def usable_cores(machine: Machine) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, machine.cores or cores or 1)
+
+
+def dedicate_process(threads: int) -> None:
+    """Tune a process that does nothing but train and score."""
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.deterministic = True
+    if _GLIBC:
+        # By default each large tensor is mapped afresh, and page faults take a third of a step.
+        _GLIBC.mallopt(_M_MMAP_MAX, 0)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_memory() -> None:
+    """Hand freed memory back, so that an idle process holds no activations."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+    torch.cuda.empty_cache()

@@ -1,0 +1,95 @@
+"""Settings from a file or preset, then `--set`, then flags; and back to a file."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from hyperderm.errors import InputError, nearest
+from hyperderm.settings.schema import Group, Settings
+from hyperderm.text_files import parse_yaml, read_yaml
+
+PRESETS = Path(__file__).with_name("presets")
+PATH_KEYS = ("data", "taxonomy", "images", "start_from", "weights")
+NAMED_WEIGHTS = ("pretrained", "random")
+
+
+def load_settings(
+    config: str | Path | None = None, overrides: Iterable[str] = (), **flags: Any
+) -> Settings:
+    """Combine a file or preset, `key=value` overrides and flags. A flag of None is not given."""
+    given = dict(map(parse_override, overrides))
+    given |= {key: value for key, value in flags.items() if value is not None}
+    values = (_read_config(config) if config else {}) | _anchored(given, Path.cwd())
+    return check(Settings, values)
+
+
+def parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"--set {override}: expected key=value, as in --set lr=1e-3")
+    text = text.strip()
+    # Only lists, mappings and null need YAML; a path may hold a '#' or a ': '.
+    is_yaml = text[:1] in "[{'\"" or text == "null"
+    return _key(key), parse_yaml(text, f"--set {key}") if is_yaml else text
+
+
+def check(group: type[Group], values: Mapping[str, Any], source: str = "") -> Group:
+    """Build a group of settings, or say in one line what is wrong with the first bad value."""
+    try:
+        return group(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            reason = f"unknown setting '{key}'; did you mean '{nearest(key, group.model_fields)}'?"
+        elif key:
+            reason = f"setting {key} is {problem['input']!r}: {reason[0].lower()}{reason[1:]}"
+        raise InputError(f"{source}: {reason}" if source else reason) from None
+
+
+def read_values(path: Path) -> dict[str, Any]:
+    """A settings file's keys and values, with its paths taken from the file's own folder."""
+    content = read_yaml(path) or {}
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of 'key: value', as in 'lr: 1e-3'")
+    values = {_key(str(key)): value for key, value in content.items()}
+    if len(values) < len(content):
+        raise InputError(f"{path}: a setting is given twice, in different spellings; keep one")
+    return _anchored(values, path.parent)
+
+
+def to_yaml(settings: Settings) -> str:
+    return yaml.safe_dump(
+        settings.model_dump(mode="json"),
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+    )
+
+
+def _read_config(config: str | Path) -> dict[str, Any]:
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+    path = presets.get(str(config), Path(config))
+    if not path.is_file():
+        raise InputError(f"--config {config}: no such file; the presets are {', '.join(presets)}")
+    values = read_values(path)
+    check(Settings, values, source=str(config))
+    return values
+
+
+def _key(as_typed: str) -> str:
+    return as_typed.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths absolute, so that a saved run means the same from any working directory."""
+    return values | {
+        key: str((folder / Path(path).expanduser()).resolve())
+        for key in PATH_KEYS
+        if isinstance(path := values.get(key), str | Path)
+        and not (key == "weights" and path in NAMED_WEIGHTS)
+    }
