@@ -1,0 +1,126 @@
+"""Any timm model, as a function from pictures to one feature vector each."""
+
+import logging
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from hyperderm.errors import InputError, nearest
+from hyperderm.settings import Architecture
+
+# timm warns that a feature extractor leaves the pretrained classifier unused.
+logging.getLogger("timm").setLevel(logging.ERROR)
+
+
+class Backbone(nn.Module):
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(self, architecture: Architecture, weights: str = "random") -> None:
+        """`weights` is `pretrained`, `random` or the path of a file."""
+        super().__init__()
+        self.architecture = architecture
+        self.model = _create(architecture, weights)
+        config: Any = self.model.pretrained_cfg
+        self.register_buffer("pixel_mean", 255 * torch.tensor(config["mean"]).view(-1, 1, 1))
+        self.register_buffer("pixel_std", 255 * torch.tensor(config["std"]).view(-1, 1, 1))
+        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        try:
+            with torch.no_grad():
+                self.width: int = self(self._blank_picture()).shape[1]
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"{architecture.backbone} cannot take pictures of {architecture.image_size} pixels "
+                f"({_first_line(error)}); set another image_size"
+            ) from error
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """Features of pictures given as N x 3 x H x W, from 0 to 255."""
+        return self.pool(self.stage_maps(pictures))
+
+    def stage_maps(self, pictures: Tensor) -> list[Tensor]:
+        """Each stage's output, as N x C x H x W."""
+        normal = (pictures - self.pixel_mean) / self.pixel_std
+        maps = self.model(normal.contiguous(memory_format=torch.channels_last))
+        if isinstance(maps, Tensor):  # a model that shows only its pooled output
+            return [maps[:, :, None, None]]
+        if getattr(self.model, "output_fmt", None) == "NHWC":
+            return [each.permute(0, 3, 1, 2) for each in maps]
+        return list(maps)
+
+    def pool(self, maps: list[Tensor]) -> Tensor:
+        if self.architecture.features == "flatten":
+            return maps[-1].flatten(1).float()
+        pooled = maps if self.architecture.features == "stages" else maps[-1:]
+        return torch.cat([each.mean((2, 3)).float() for each in pooled], dim=1)
+
+    def freeze(self, stages: int) -> None:
+        """Train only what comes after the first `stages` stages.
+
+        timm's families name their layers in many ways, so autograd says what feeds each stage.
+        """
+        self.requires_grad_(True)
+        if not stages:
+            return
+        with torch.enable_grad():
+            early = self.stage_maps(self._blank_picture())[:stages]
+            parameters = list(self.parameters())
+            total = torch.stack([each.sum() for each in early]).sum()
+            slopes = torch.autograd.grad(total, parameters, allow_unused=True)
+        for parameter, slope in zip(parameters, slopes, strict=True):
+            parameter.requires_grad_(slope is None)
+
+    def _blank_picture(self) -> Tensor:
+        return self.pixel_mean.new_zeros(1, 3, *self.architecture.image_size)
+
+
+def _create(architecture: Architecture, weights: str) -> nn.Module:
+    name = architecture.backbone
+    _require_known(name)
+    options: dict[str, Any] = {"pretrained": weights != "random"}
+    if weights not in ("pretrained", "random"):
+        if not Path(weights).is_file():
+            raise InputError(f"weights: {weights} is not a file; give a file, or 'pretrained'")
+        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
+    config = timm.get_pretrained_cfg(name)
+    if config and config.fixed_input_size:
+        options["img_size"] = architecture.image_size
+    try:
+        model = _feature_extractor(name, options)
+        if "pretrained_cfg_overlay" in options:
+            _require_all_loaded(name, options, model)
+    except Exception as error:  # the hub, safetensors and torch each raise their own kinds
+        raise InputError(
+            f"cannot load the weights of {name} ({_first_line(error)}); "
+            "download them and give the file with --set weights=FILE"
+        ) from error
+    return model
+
+
+def _feature_extractor(name: str, options: dict[str, Any]) -> nn.Module:
+    try:
+        return timm.create_model(name, features_only=True, **options)
+    except (RuntimeError, AttributeError):
+        return timm.create_model(name, num_classes=0, **options)
+
+
+def _require_all_loaded(name: str, options: dict[str, Any], model: nn.Module) -> None:
+    """Some feature extractors load loosely, and would stay random on another model's file."""
+    again = _feature_extractor(name, options)
+    if not all(map(torch.equal, model.parameters(), again.parameters())):
+        raise ValueError("the file lacks some of this model's layers")
+
+
+def _require_known(name: str) -> None:
+    known = timm.list_pretrained() if "." in name else timm.list_models()
+    if name not in known:
+        suggestion = nearest(name, chain(timm.list_pretrained(), timm.list_models()))
+        raise InputError(f"timm has no backbone '{name}'; did you mean '{suggestion}'?")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

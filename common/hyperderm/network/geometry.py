@@ -1,0 +1,59 @@
+"""The Poincaré ball {x : c‖x‖² < 1}, as Yu 2022 uses it."""
+
+import warnings
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor
+
+with warnings.catch_warnings(action="ignore"):  # geoopt's use of TorchScript is deprecated
+    from geoopt.manifolds.stereographic import math as stereographic
+
+_TINY = 1e-15
+
+
+def clip_norm(vectors: Tensor, limit: float) -> Tensor:
+    """Shorten the vectors that are longer than `limit`, however long they are."""
+    vectors = vectors.clamp(-1e15, 1e15)  # so that the sum of squares stays finite
+    return vectors * (limit / vectors.norm(dim=-1, keepdim=True).clamp_min(limit))
+
+
+def to_ball(tangents: Tensor, curvature: float) -> Tensor:
+    """Eq. 3 at the origin: exp₀(v) = tanh(√c‖v‖) v / (√c‖v‖)."""
+    k = tangents.new_full((), -curvature)
+    with _same_bits_every_call():
+        points: Tensor = stereographic.project(stereographic.expmap0(tangents, k=k), k=k)
+    return points
+
+
+def mobius_linear(points: Tensor, weight: Tensor, bias: Tensor, curvature: float) -> Tensor:
+    """Eq. 6: ψ ⊗ (x ⊕ b), with the Möbius sum of Eq. 2 and the Möbius product of Eq. 4."""
+    k = points.new_full((), -curvature)
+    with _same_bits_every_call():
+        shifted = stereographic.project(stereographic.mobius_add(points, bias, k=k), k=k)
+        mapped: Tensor = stereographic.project(
+            stereographic.mobius_matvec(weight, shifted, k=k), k=k
+        )
+    return mapped
+
+
+def squared_gaps(left: Tensor, right: Tensor) -> Tensor:
+    """‖x - y‖² for every pair, by one matrix product, and never quite 0: its root has a slope."""
+    squares = left.square().sum(-1, keepdim=True) + right.square().sum(-1)
+    return (squares - 2 * left @ right.T).clamp_min(_TINY)
+
+
+def ball_distances(left: Tensor, right: Tensor, curvature: float) -> Tensor:
+    """Eq. 1 for every pair, as (2/√c) asinh √(c‖x - y‖² / ((1 - c‖x‖²)(1 - c‖y‖²))).
+
+    This equals (2/√c) atanh(√c‖-x ⊕ y‖), and needs no tensor of pairs by dimensions.
+    """
+    left_room = 1 - curvature * left.square().sum(-1, keepdim=True)
+    right_room = 1 - curvature * right.square().sum(-1)
+    ratio = curvature * squared_gaps(left, right) / (left_room * right_room)
+    return torch.asinh(ratio.sqrt()) * float(2 / curvature**0.5)
+
+
+def _same_bits_every_call() -> AbstractContextManager[None]:
+    # TorchScript rewrites a function after its first calls, so a resumed run would round otherwise.
+    return torch.jit.optimized_execution(False)  # type: ignore[attr-defined]

@@ -1,0 +1,43 @@
+"""How often images are drawn. Every site derives the same rates from the global class counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperderm.settings import Recipe
+
+
+def draw_rates(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
+    """The expected number of times that one image of each class is drawn in an epoch."""
+    counts = np.array(class_counts, dtype=np.float64)
+    if recipe.images_per_class:
+        return recipe.images_per_class / counts
+    rates = counts**-recipe.resample_power
+    return np.asarray(rates * counts.sum() / (rates @ counts))
+
+
+def drawn_prior(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
+    """Each class's share of the images that the whole federation draws."""
+    drawn = draw_rates(recipe, class_counts) * class_counts
+    return np.asarray(drawn / drawn.sum())
+
+
+def logit_adjustment(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
+    """Added to the logits in the loss, so that the bare logits learn no prior (Menon 2021)."""
+    return np.log(drawn_prior(recipe, class_counts)) * recipe.adjust_logits
+
+
+def draw_images(expected: NDArray[np.float64], random: np.random.Generator) -> NDArray[np.intp]:
+    """Shuffled indices in which image i comes `expected[i]` times, rounded up or down.
+
+    Systematic sampling: a rate of 1 gives a plain epoch, and a rate below 1 never repeats an
+    image. A site that expects any draw makes at least one.
+    """
+    total = expected.sum()
+    if not total:
+        return np.empty(0, np.intp)
+    count = max(1, round(total))
+    order = random.permutation(len(expected))
+    marks = (np.arange(count) + random.uniform(0.01, 0.99)) * (total / count)
+    return random.permutation(order[np.searchsorted(expected[order].cumsum(), marks)])

@@ -1,0 +1,128 @@
+"""Scores from counts that add up: sites tally, and the division comes last."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from hyperderm.taxonomy import Taxonomy
+
+RANKS = (1, 3, 5)
+AUC_BINS = 2048
+_LARGEST_LOG_ODDS = 36.0  # beyond this a float64 probability rounds to 1
+
+Numbers = NDArray[np.float64]
+Tally = Mapping[str, Numbers]
+
+
+class Scores(BaseModel):
+    """What is undefined is None. docs/scores.md defines each."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, frozen=True)
+
+    n: int | None = None
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    macro_f1: float | None = None
+    macro_auc: float | None = None
+    mistake_severity: float | None = None
+    hd1: float | None = Field(default=None, alias="hd@1")
+    hd3: float | None = Field(default=None, alias="hd@3")
+    hd5: float | None = Field(default=None, alias="hd@5")
+    ranked_hd1: float | None = Field(default=None, alias="ranked_hd@1")
+    ranked_hd3: float | None = Field(default=None, alias="ranked_hd@3")
+    ranked_hd5: float | None = Field(default=None, alias="ranked_hd@5")
+    loss: float | None = None
+    recall: dict[str, float | None] = {}
+
+
+def tally_shapes(classes: int) -> dict[str, tuple[int, ...]]:
+    return {
+        "loss": (),
+        "confusion": (classes, classes),
+        "plain_distances": (len(RANKS),),
+        "ranked_distances": (len(RANKS),),
+        "histograms": (classes, 2, AUC_BINS),
+    }
+
+
+def tally(
+    labels: NDArray[np.intp],
+    logits: NDArray[np.floating],
+    probabilities: Numbers,
+    taxonomy: Taxonomy,
+) -> dict[str, Numbers]:
+    """Count one set of images. The logits rank the classes; the probabilities give the AUC."""
+    classes, distances = len(taxonomy.classes), taxonomy.distances()
+    ranking = np.argsort(-logits, axis=1, kind="stable")
+    is_true = labels[:, None] == np.arange(classes)
+    cells = (2 * np.arange(classes) + is_true) * AUC_BINS + log_odds_bins(probabilities)
+    by_risk = rank_by_risk(probabilities, distances)
+    return {
+        "loss": np.asarray(-np.log(probabilities[is_true].clip(1e-12)).sum()),
+        "confusion": _count(labels * classes + ranking[:, 0], (classes, classes)),
+        "plain_distances": _top_k_distances(distances[labels[:, None], ranking]),
+        "ranked_distances": _top_k_distances(distances[labels[:, None], by_risk]),
+        "histograms": _count(cells, (classes, 2, AUC_BINS)),
+    }
+
+
+def score(counts: Tally, taxonomy: Taxonomy) -> Scores:
+    """Means over classes take only the classes that have images; F1 also those predicted."""
+    confusion = counts["confusion"]
+    n, right = confusion.sum(), confusion.diagonal()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        recall = right / confusion.sum(1)
+        figures = {
+            "accuracy": right.sum() / n,
+            "balanced_accuracy": _mean_of_defined(recall),
+            "macro_f1": _mean_of_defined(2 * right / (confusion.sum(0) + confusion.sum(1))),
+            "macro_auc": _mean_of_defined(_auc(counts["histograms"])),
+            "mistake_severity": (confusion * taxonomy.distances()).sum() / (n - right.sum()),
+            "loss": counts["loss"] / n,
+        }
+        for index, k in enumerate(RANKS):
+            ranks = n * k if k <= len(confusion) else np.nan
+            figures[f"hd@{k}"] = counts["plain_distances"][index] / ranks
+            figures[f"ranked_hd@{k}"] = counts["ranked_distances"][index] / ranks
+    return Scores.model_validate(
+        {name: _or_none(figure) for name, figure in figures.items()}
+        | {"n": int(n), "recall": dict(zip(taxonomy.classes, map(_or_none, recall), strict=True))}
+    )
+
+
+def rank_by_risk(probabilities: Numbers, distances: NDArray[np.number]) -> NDArray[np.intp]:
+    """Classes in order of expected tree distance from the truth (Karthik et al. 2021)."""
+    return np.argsort(probabilities @ distances, axis=1, kind="stable")
+
+
+def log_odds_bins(probabilities: Numbers) -> NDArray[np.intp]:
+    """Bins of log-odds, finest near even odds, where most of the ordering is decided."""
+    with np.errstate(divide="ignore"):
+        log_odds = np.log(probabilities) - np.log1p(-probabilities.clip(max=1))
+    position = np.arcsinh(log_odds / 4) / np.arcsinh(_LARGEST_LOG_ODDS / 4)
+    return np.asarray(((position + 1) * AUC_BINS / 2).clip(0, AUC_BINS - 1), dtype=np.intp)
+
+
+def _top_k_distances(ranked: NDArray[np.number]) -> Numbers:
+    return np.array([ranked[:, :k].sum() for k in RANKS], dtype=np.float64)
+
+
+def _count(cells: NDArray[np.intp], shape: tuple[int, ...]) -> Numbers:
+    return np.bincount(cells.ravel(), minlength=int(np.prod(shape))).reshape(shape).astype(float)
+
+
+def _auc(histograms: Numbers) -> Numbers:
+    """For each class, the chance that a positive outranks a negative; a shared bin counts half."""
+    negatives, positives = histograms[:, 0], histograms[:, 1]
+    outranked = negatives.cumsum(1) - negatives / 2
+    return np.asarray((positives * outranked).sum(1) / (positives.sum(1) * negatives.sum(1)))
+
+
+def _mean_of_defined(values: Numbers) -> np.float64:
+    return np.float64(np.nansum(values)) / np.count_nonzero(~np.isnan(values))
+
+
+def _or_none(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
