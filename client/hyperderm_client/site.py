@@ -1,0 +1,151 @@
+"""A site: it holds the images, and answers each request with vectors for the server to sum."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from hyperderm.compute import choose_device
+from hyperderm.data import Frame, Sample
+from hyperderm.inference import apply_in_batches, class_numbers, logits_of
+from hyperderm.model_file import ModelCard, TrainedModel
+from hyperderm.network import Backbone, Network
+from hyperderm.network.flat import FlatWeights
+from hyperderm.scores import score, tally
+from hyperderm.settings import Architecture, Machine, Recipe
+from hyperderm.taxonomy import Taxonomy
+from hyperderm.wire.faults import Fault, SiteFault
+from hyperderm.wire.fixed_point import encode_statistics
+from hyperderm.wire.packet import Arrays, Packet
+from hyperderm.wire.requests import (
+    FEWEST_IMAGES_FOR_PUBLIC_SCORES,
+    REQUESTS,
+    VERSION,
+    AnyRequest,
+    ModelRequest,
+    Public,
+    Score,
+    Survey,
+    Train,
+)
+from hyperderm_client.local_round import train_round
+from hyperderm_client.moments import feature_moments
+
+FinalHook = Callable[[TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    samples_for: Callable[[Taxonomy, Frame], Sequence[Sample]]
+    """Its images, labelled by the server's tree and cached at the model's size."""
+    folder: Path
+    """Where it keeps what must outlive its process."""
+    machine: Machine
+    on_final: FinalHook | None = None
+    """Given the final model, the site's test images and their logits."""
+
+    def respond(self, packet: Packet) -> Packet:
+        return self.answer(parse_request(packet), packet.arrays)
+
+    def answer(self, request: AnyRequest, arrays: Arrays) -> Packet:
+        match request:
+            case Survey():
+                return self._survey(request, arrays)
+            case Train():
+                return self._train(request, arrays)
+            case Score():
+                return self._score(request, arrays)
+
+    def _survey(self, request: Survey, arrays: Arrays) -> Packet:
+        taxonomy, samples = request.taxonomy, self._samples(request, "train")
+        classes, labels = len(taxonomy.classes), class_numbers(samples, taxonomy)
+        test_labels = class_numbers(self._samples(request, "test"), taxonomy)
+        statistics: dict[str, NDArray[np.number]] = {
+            "train_counts": np.bincount(labels, minlength=classes),
+            "test_counts": np.bincount(test_labels, minlength=classes),
+        }
+        if "weights" in arrays:
+            device = choose_device(self.machine)
+            backbone = _backbone(request.recipe.only(Architecture), device)
+            FlatWeights(backbone).write(arrays["weights"])
+            features = apply_in_batches(backbone.eval(), samples, Frame.of(request.recipe), device)
+            statistics |= feature_moments(features, labels, classes, backbone.width)
+        return self._reply(request, {"statistics": encode_statistics(statistics, request.sites)})
+
+    def _train(self, request: Train, arrays: Arrays) -> Packet:
+        network, flat = self._load(request, arrays)
+        samples = [s for s in self._samples(request, "train") if s.label in request.class_counts]
+        control, folder = arrays.get("control"), self.folder / request.run
+        vectors = train_round(request, network, flat, control, samples, self.name, folder)
+        return self._reply(request, vectors)
+
+    def _score(self, request: Score, arrays: Arrays) -> Packet:
+        network, _ = self._load(request, arrays)
+        samples, taxonomy = self._samples(request, request.split), request.model_taxonomy
+        logits = logits_of(network, samples)
+        if not np.isfinite(logits).all():
+            raise SiteFault(Fault.NOT_FINITE)
+        if request.split == "test" and self.on_final:
+            card = ModelCard(
+                architecture=request.recipe.only(Architecture),
+                taxonomy=taxonomy,
+                class_counts=tuple(request.class_counts.values()),
+                calibration=request.calibration,
+            )
+            self.on_final(TrainedModel(card, network), samples, logits)
+
+        known = [i for i, sample in enumerate(samples) if sample.label in request.class_counts]
+        labels, logits = class_numbers([samples[i] for i in known], taxonomy), logits[known]
+        counts = tally(labels, logits, request.calibration.probabilities(logits), taxonomy)
+        scores = score(counts, taxonomy)
+        shown = scores.model_dump(include={"accuracy", "balanced_accuracy"})
+        return self._reply(
+            request,
+            {"statistics": encode_statistics(counts, request.sites)},
+            **(shown if len(known) >= FEWEST_IMAGES_FOR_PUBLIC_SCORES else {}),
+        )
+
+    def _samples(self, request: AnyRequest, split: str) -> list[Sample]:
+        samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))
+        return [sample for sample in samples if sample.split == split]
+
+    def _load(self, request: ModelRequest, arrays: Arrays) -> tuple[Network, FlatWeights]:
+        network, flat = _network(
+            request.recipe, request.model_taxonomy, choose_device(self.machine)
+        )
+        flat.write(arrays["weights"])
+        return network, flat
+
+    def _reply(self, request: AnyRequest, vectors: Arrays, **scores: float | None) -> Packet:
+        public = Public(size=len(self._samples(request, "train")), **scores)
+        return Packet({"public": public.model_dump()}, vectors)
+
+
+def parse_request(packet: Packet) -> AnyRequest:
+    header = packet.header.get("request")
+    if isinstance(header, dict) and header.get("version") != VERSION:
+        raise SiteFault(Fault.OTHER_VERSION)
+    try:
+        return REQUESTS.validate_python(header)
+    except ValidationError as error:
+        raise SiteFault(Fault.BAD_REQUEST) from error
+
+
+# All the sites of a process share one network: every request brings all of its weights.
+@lru_cache(maxsize=1)
+def _backbone(architecture: Architecture, device: torch.device) -> Backbone:
+    return Backbone(architecture).to(device)
+
+
+@lru_cache(maxsize=1)
+def _network(
+    recipe: Recipe, taxonomy: Taxonomy, device: torch.device
+) -> tuple[Network, FlatWeights]:
+    network = Network(_backbone(recipe.only(Architecture), device), taxonomy).to(device)
+    return network, FlatWeights.for_training(network, recipe)

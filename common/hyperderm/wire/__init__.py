@@ -1,0 +1,1 @@
+"""The one exchange: the server broadcasts a request, and learns the sum of the sites' answers."""

@@ -1,0 +1,42 @@
+"""Why a site gave no answer. Only the code travels: an exception's text could name a patient."""
+
+from enum import IntEnum
+
+
+class Fault(IntEnum):
+    """Numbered above Flower's own error codes."""
+
+    CRASHED = 100
+    LATE = 101
+    OFFLINE = 102
+    MALFORMED = 103
+    NOT_FINITE = 104
+    DISK_FULL = 105
+    BAD_DATA = 106
+    BAD_REQUEST = 107
+    OTHER_VERSION = 108
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Fault.CRASHED: "it crashed",
+    Fault.LATE: "it did not answer before the deadline",
+    Fault.OFFLINE: "it is offline",
+    Fault.MALFORMED: "its answer had the wrong length or form",
+    Fault.NOT_FINITE: "its values were not finite or too large to send; try a lower lr",
+    Fault.DISK_FULL: "its disk is full",
+    Fault.BAD_DATA: "it cannot use its data; its own log says why",
+    Fault.BAD_REQUEST: "it refused the request as invalid",
+    Fault.OTHER_VERSION: "it runs another version of hyperderm; install the server's",
+}
+
+
+class SiteFault(Exception):
+    """Raised at a site to answer with a fault."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.explanation)
+        self.fault = fault

@@ -1,0 +1,72 @@
+"""Numbers as integers, whose sum is the same in any order and under any mask."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+
+from hyperderm.settings.schema import Checked
+from hyperderm.wire.faults import Fault, SiteFault
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+_STATISTICS_UNIT = 2.0**-24
+
+
+def statistics_length(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+def encode_statistics(values: Mapping[str, ArrayLike], sites: int) -> NDArray[np.int64]:
+    """Named arrays as one 64-bit vector, with room for the sum over `sites` sites."""
+    flat = np.concatenate([np.ravel(values[name]) for name in sorted(values)], dtype=np.float64)
+    flat /= _STATISTICS_UNIT
+    if not np.all(np.abs(flat) < 2.0**62 / sites):  # false for NaN too
+        raise SiteFault(Fault.NOT_FINITE)
+    return np.rint(flat).astype(np.int64)
+
+
+def decode_statistics(total: NDArray[np.int64], shapes: Shapes) -> dict[str, NDArray[np.float64]]:
+    names = sorted(shapes)
+    pieces = np.split(total * _STATISTICS_UNIT, np.cumsum([math.prod(shapes[n]) for n in names]))
+    return {name: piece.reshape(shapes[name]) for name, piece in zip(names, pieces, strict=False)}
+
+
+class UpdateScale(Checked):
+    """How a round's updates become integers.
+
+    A site with weight w may use w / `total_weight` of the integer range, so the sum cannot wrap.
+    """
+
+    bits: Literal[16, 32]
+    bound: float = Field(gt=0)
+    """A larger change in one number saturates."""
+    total_weight: int = Field(ge=1)
+    """No less than the sum of the sites' weights."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"int{self.bits}")
+
+    def encode(self, update: NDArray[np.float32], weight: int) -> tuple[NDArray[Any], int]:
+        """The weighted update, and how many of its numbers saturated."""
+        if not np.isfinite(update).all():
+            raise SiteFault(Fault.NOT_FINITE)
+        if weight > self.total_weight:
+            raise SiteFault(Fault.BAD_REQUEST)
+        share = self._largest * weight / self.total_weight
+        units = np.rint(np.multiply(update, share / self.bound, dtype=np.float64))
+        saturated = int(np.count_nonzero(np.abs(update) > self.bound))
+        return units.clip(-math.floor(share), math.floor(share)).astype(self.dtype), saturated
+
+    def decode(self, total: NDArray[Any], weight: float) -> NDArray[np.float32]:
+        """The weighted mean of the updates, from their sum and the sum of their weights."""
+        unit = self.bound * self.total_weight / (self._largest * weight)
+        return np.asarray(total * unit, dtype=np.float32)
+
+    @property
+    def _largest(self) -> int:
+        return int(np.iinfo(self.dtype).max)
