@@ -1,0 +1,44 @@
+"""The ServerApp, the same in simulation, on Ray and in a real federation."""
+
+import shutil
+from collections.abc import Callable
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from hyperderm.errors import RunError
+from hyperderm_server.coordinator import Coordinator
+from hyperderm_server.exchange import Exchange
+from hyperderm_server.federation import Federation, Venue
+from hyperderm_server.link import Link
+from hyperderm_server.run_log import recording
+
+
+def build_server_app(open_venue: Callable[[Grid, Context], Venue]) -> ServerApp:
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        venue = open_venue(grid, context)
+        run = venue.run
+        with run.locked(), recording(run):
+            try:
+                if not run.is_finished():
+                    _federate(grid, venue)
+            except (RunError, OSError) as error:
+                cause = error.strerror or error if isinstance(error, OSError) else error
+                raise RunError(f"{cause}; then go on with: hyperderm resume {run.path}") from error
+
+    return app
+
+
+def _federate(grid: Grid, venue: Venue) -> None:
+    run = venue.run
+    settings = run.job.settings
+    link = Link(grid, venue.roster, settings.deadline_s, one_machine=venue.one_machine)
+    exchange = Exchange(link, settings.quorum)
+    coordinator = Coordinator(run, Federation(run.job.name, settings, run.job.taxonomy, exchange))
+    coordinator.train()
+    run.write_result(venue.complete(coordinator.finish()))
+    run.checkpoint.unlink()  # this marks the run as finished
+    shutil.rmtree(run.site_states, ignore_errors=True)

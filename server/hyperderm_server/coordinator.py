@@ -1,0 +1,147 @@
+"""A run from its checkpoint, or from nothing, to its final model."""
+
+import time
+from statistics import fmean
+
+from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
+
+from hyperderm.model_file import ModelCard, TrainedModel, write_model
+from hyperderm.network import Backbone, Network
+from hyperderm.network.flat import FlatWeights
+from hyperderm.progress import advance, log
+from hyperderm.scores import Scores
+from hyperderm.settings import Architecture
+from hyperderm.wire.requests import Score
+from hyperderm_server.checkpoint import Checkpoint
+from hyperderm_server.exchange import Total
+from hyperderm_server.federation import Federation
+from hyperderm_server.first_model import first_checkpoint
+from hyperderm_server.records import Result, RoundRecord, TrainingScores
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.selection import is_better
+from hyperderm_server.strategy import SummingStrategy, to_vector
+
+
+class Coordinator:
+    def __init__(self, run: RunFolder, federation: Federation) -> None:
+        self._run, self._federation, self._settings = run, federation, federation.settings
+        self._link = federation.exchange.link
+        self._launched = run.launched_at()
+        if run.checkpoint.exists():
+            self._checkpoint = Checkpoint.read(run.checkpoint)
+            self._launched -= self._checkpoint.standing.seconds
+            log.info("Going on from round %d.", self._checkpoint.standing.next_round)
+        else:
+            advance("Warm start" if self._settings.warm_start else "Counting classes", 0, 1)
+            self._checkpoint = first_checkpoint(federation)
+            self._commit()
+        self._standing = self._checkpoint.standing
+        run.keep_rounds(self._standing.next_round)
+
+        taxonomy = federation.taxonomy.keep(self._standing.class_counts)
+        self._network = Network(Backbone(self._settings.only(Architecture)), taxonomy)
+        self._flat = FlatWeights.for_training(self._network, self._settings)
+        self._strategy = SummingStrategy(federation, self._checkpoint, self._flat)
+
+    def train(self) -> None:
+        standing, rounds = self._standing, self._settings.rounds
+        while standing.next_round <= rounds and not self._has_stalled():
+            if standing.next_round:
+                advance("Training", standing.next_round - 1, rounds)
+            record = self._play_round(standing.next_round)
+            if is_better(record, standing.best, standing.sizes):
+                standing.best, self._checkpoint.best_weights = record, self._checkpoint.weights
+            standing.plateau = standing.plateau.after(record, self._settings.decay_rounds)
+            standing.next_round += 1
+            self._run.append_round(record)
+            self._commit()
+            log.info("%s", _describe(record))
+
+    def finish(self) -> Result:
+        """Score the best round on the test split, the only time that it is read."""
+        advance("Testing", 0, 1)
+        strategy, weights, best = self._strategy, self._checkpoint.best_weights, self._standing.best
+        assert best is not None
+        calibration = strategy.prior_calibration()
+        request = Score(
+            **strategy.request_fields(best.round), split="test", calibration=calibration
+        )
+        total = self._federation.exchange.sum(strategy.scoring("the test", request, weights))
+
+        self._flat.write(weights)
+        card = ModelCard(
+            architecture=self._settings.only(Architecture),
+            taxonomy=strategy.taxonomy,
+            class_counts=tuple(self._standing.class_counts.values()),
+            calibration=calibration,
+        )
+        write_model(self._run.model, TrainedModel(card, self._network))
+        return Result(
+            best_round=best.round,
+            seconds=time.time() - self._launched,
+            test=strategy.scores(total),
+            sites={
+                site: Scores(accuracy=said.accuracy, balanced_accuracy=said.balanced_accuracy)
+                for site, said in sorted(total.public.items())
+            },
+            left_out=_reasons(total),
+        )
+
+    def _play_round(self, number: int) -> RoundRecord:
+        strategy, link, config = self._strategy, self._link, ConfigRecord()
+        arrays, metrics = ArrayRecord([self._checkpoint.weights]), MetricRecord()
+        sites, sent_before, left_out = self._standing.surveyed, self._standing.survey_bytes, {}
+        link.bytes_up.clear()
+        started = time.monotonic()
+        if number:
+            messages = strategy.configure_train(number, arrays, config, link.grid)
+            arrays, metrics = strategy.aggregate_train(number, link.deliver(messages))
+            sites, sent_before = sorted(strategy.trained.public), 0
+            left_out = _reasons(strategy.trained)
+        train_seconds = time.monotonic() - started
+        messages = strategy.configure_evaluate(number, arrays, config, link.grid)
+        strategy.aggregate_evaluate(number, link.deliver(messages))
+
+        self._checkpoint.weights, validated = to_vector(arrays), strategy.validated
+        return RoundRecord(
+            round=number,
+            unix_time=time.time(),
+            seconds=time.time() - self._launched,
+            sites=sites,
+            bytes_up_per_site=sent_before + round(fmean(link.bytes_up.get(s, 0) for s in sites)),
+            steps=metrics.get("steps", 0),
+            train_seconds=train_seconds,
+            saturated=metrics.get("saturated", 0),
+            lr_factor=metrics.get("lr_factor"),
+            train=TrainingScores.model_validate(dict(metrics)),
+            val=strategy.scores(validated),
+            val_sites={s: said.balanced_accuracy for s, said in sorted(validated.public.items())},
+            left_out=_reasons(validated) | left_out,
+        )
+
+    def _has_stalled(self) -> bool:
+        patience, best = self._settings.early_stop_rounds, self._standing.best
+        stalled = bool(patience and best and self._standing.next_round > best.round + patience)
+        if stalled:
+            log.info("No better model in %d rounds: stopping early.", patience)
+        return stalled
+
+    def _commit(self) -> None:
+        self._checkpoint.standing.seconds = time.time() - self._launched
+        self._checkpoint.write(self._run.checkpoint)
+
+
+def _reasons(total: Total) -> dict[str, str]:
+    return {site: fault.explanation for site, fault in sorted(total.faults.items())}
+
+
+def _describe(record: RoundRecord) -> str:
+    figures = {
+        "training loss": record.train.loss,
+        "validation loss": record.val.loss,
+        "balanced accuracy": record.val.balanced_accuracy,
+        "macro AUC": record.val.macro_auc,
+    }
+    told = [f"{name} {value:.3f}" for name, value in figures.items() if value is not None]
+    lacking = f" (without {', '.join(record.left_out)})" if record.left_out else ""
+    return f"Round {record.round}: {', '.join(told) or 'done'}{lacking}"

@@ -1,0 +1,42 @@
+"""What a run says about itself: a line of `rounds.jsonl`, and `result.json`."""
+
+from pydantic import BaseModel
+
+from hyperderm.scores import Scores
+
+
+class TrainingScores(BaseModel):
+    """On the images as they were drawn and augmented."""
+
+    loss: float | None = None
+    accuracy: float | None = None
+
+
+class RoundRecord(BaseModel):
+    round: int
+    unix_time: float
+    seconds: float
+    """Since the launch, without the time that the run lay interrupted."""
+    sites: list[str]
+    """Those whose update is in this round's model; in round 0, whose statistics are."""
+    bytes_up_per_site: int
+    """The mean over those sites of all that each sent in the round."""
+    steps: int
+    train_seconds: float
+    saturated: int
+    lr_factor: float | None
+    train: TrainingScores
+    val: Scores
+    val_sites: dict[str, float | None]
+    """The sites in `val`, each with its own balanced accuracy if it has enough images."""
+    left_out: dict[str, str]
+    """Sites that were asked and are missing from the update or from `val`, with the reason."""
+
+
+class Result(BaseModel):
+    best_round: int
+    seconds: float
+    test: Scores
+    sites: dict[str, Scores]
+    left_out: dict[str, str]
+    """Sites that `test` lacks, with the reason."""

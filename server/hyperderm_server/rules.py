@@ -1,0 +1,80 @@
+"""The strategies' rules. Each maps a state and a round's sum to a new state."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperderm.network.flat import Vector
+from hyperderm.settings import Settings
+from hyperderm.settings.schema import StrategyName
+from hyperderm.wire.requests import UpdateKind
+
+
+class State(NamedTuple):
+    parameters: Vector
+    memory: Mapping[str, Vector]
+
+
+class RoundSum(NamedTuple):
+    """Means over the sites, weighted by the images that each trained on."""
+
+    round: int
+    updates: Mapping[UpdateKind, Vector]
+    effective_steps: float
+    share: float
+    """These sites' part of the weight of all sites."""
+    lr_factor: float
+
+
+def fedavg(state: State, total: RoundSum, settings: Settings) -> State:
+    """McMahan 2017; Hu's Algorithm 1. FedProx (Li 2020) differs only in the sites' loss."""
+    return State(state.parameters + total.updates["change"], {})
+
+
+def fednova(state: State, total: RoundSum, settings: Settings) -> State:
+    """Wang 2020: average the change a step, so that a site's many steps do not count twice."""
+    return State(state.parameters + total.effective_steps * total.updates["pace"], {})
+
+
+def fedavgm(state: State, total: RoundSum, settings: Settings) -> State:
+    """Hsu 2019: momentum on the mean change."""
+    velocity = settings.server_momentum * state.memory.get("velocity", 0) + total.updates["change"]
+    return State(state.parameters + (settings.server_lr or 1) * velocity, {"velocity": velocity})
+
+
+def fedadam(state: State, total: RoundSum, settings: Settings) -> State:
+    """Reddi 2021: Adam on the mean change, with the bias correction of Flower's FedAdam."""
+    change, beta1, beta2, tau = total.updates["change"], settings.server_momentum, 0.99, 1e-3
+    first = beta1 * state.memory.get("first", 0) + (1 - beta1) * change
+    second = beta2 * state.memory.get("second", 0) + (1 - beta2) * change**2
+    correction = (1 - beta2 ** (total.round + 1)) ** 0.5 / (1 - beta1 ** (total.round + 1))
+    step = (settings.server_lr or 1e-2) * correction * first / (np.sqrt(second) + tau)
+    return State(state.parameters + step, {"first": first, "second": second})
+
+
+def scaffold(state: State, total: RoundSum, settings: Settings) -> State:
+    """Karimireddy 2020: c stays the weighted mean of the sites' controls.
+
+    Each site's control moves by -c - pace / lr_factor, so the sum of paces is all that is needed.
+    """
+    control = state.memory["control"]
+    control = control - total.share * (control + total.updates["pace"] / total.lr_factor)
+    return State(state.parameters + total.updates["change"], {"control": control})
+
+
+class Rule(NamedTuple):
+    apply: Callable[[State, RoundSum, Settings], State]
+    needs: tuple[UpdateKind, ...] = ("change",)
+    broadcasts: tuple[str, ...] = ()
+    """The parts of its memory that sites are sent; they start at zero."""
+
+
+RULES: dict[StrategyName, Rule] = {
+    "fedavg": Rule(fedavg),
+    "fedprox": Rule(fedavg),
+    "fednova": Rule(fednova, needs=("pace",)),
+    "fedavgm": Rule(fedavgm),
+    "fedadam": Rule(fedadam),
+    "scaffold": Rule(scaffold, needs=("change", "pace"), broadcasts=("control",)),
+}

@@ -1,0 +1,139 @@
+"""FedAvg (Hu 2024, Algorithm 1) and its relatives, as one Flower strategy over sums."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from hyperderm.calibration import Calibration
+from hyperderm.network.flat import FlatWeights, Vector
+from hyperderm.progress import log
+from hyperderm.sampling import drawn_prior, logit_adjustment
+from hyperderm.scores import Scores, score, tally_shapes
+from hyperderm.seeds import derive_seed
+from hyperderm.wire.requests import Score, Train
+from hyperderm_server.checkpoint import Checkpoint
+from hyperderm_server.exchange import Question, Total
+from hyperderm_server.federation import Federation
+from hyperderm_server.rules import RULES, RoundSum, State
+from hyperderm_server.schedule import lr_factor
+from hyperderm_server.update_scales import images_in_a_round, update_scale
+
+
+class SummingStrategy(Strategy):
+    """Its `arrays` are the network's flat weights. It keeps the rest in the checkpoint."""
+
+    trained: Total
+    validated: Total
+    """The last sums, with who is in them."""
+
+    def __init__(self, federation: Federation, checkpoint: Checkpoint, flat: FlatWeights) -> None:
+        self._federation, self._checkpoint, self._flat = federation, checkpoint, flat
+        self._settings, self._standing = federation.settings, checkpoint.standing
+        self._rule = RULES[self._settings.strategy]
+        self.taxonomy = federation.taxonomy.keep(self._standing.class_counts)
+        for name in self._rule.broadcasts:
+            checkpoint.memory.setdefault(name, np.zeros(flat.trained.stop, np.float32))
+
+    def summary(self) -> None:
+        log.info("%s over %d sites", self._settings.strategy, len(self._federation.sites()))
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        settings, standing, sites = self._settings, self._standing, self._draw_sites(server_round)
+        factor = lr_factor(settings, server_round, standing.plateau)
+        scales = {k: update_scale(k, settings, standing, sites, factor) for k in self._rule.needs}
+        self._start = to_vector(arrays)
+        self._request = request = Train(
+            **self.request_fields(server_round),
+            lr_factor=factor,
+            scales=scales,
+            last_counted=standing.last_counted,
+        )
+        memory = {name: self._checkpoint.memory[name] for name in self._rule.broadcasts}
+        question = Question(
+            f"round {server_round}",
+            request,
+            {"weights": self._start, **memory},
+            sites,
+            request.shapes(len(self._start[self._flat.running])),
+            {kind: (scale.dtype, self._flat.trained.stop) for kind, scale in scales.items()},
+        )
+        return self._federation.exchange.open(question)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord, MetricRecord]:
+        self.trained = total = self._federation.exchange.close(replies)
+        self._standing.last_counted |= dict.fromkeys(sorted(total.public), server_round)
+        sums, weights = total.statistics(), self._start.copy()
+        metrics = MetricRecord({name: int(sums[name]) for name in ("steps", "saturated")})
+        metrics["lr_factor"] = self._request.lr_factor
+        if images := float(sums["images"]):
+            before = State(weights[self._flat.trained], self._checkpoint.memory)
+            after = self._rule.apply(before, self._round_sum(total), self._settings)
+            weights[self._flat.trained], self._checkpoint.memory = after[0], dict(after.memory)
+            weights[self._flat.running] = sums["running"] / images
+            metrics.update({name: float(sums[name]) / images for name in ("loss", "accuracy")})
+        return ArrayRecord([weights]), metrics
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        request = Score(
+            **self.request_fields(server_round), split="val", calibration=self.prior_calibration()
+        )
+        title = f"round {server_round}'s validation"
+        return self._federation.exchange.open(self.scoring(title, request, to_vector(arrays)))
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
+        self.validated = total = self._federation.exchange.close(replies)
+        self._standing.sizes |= {site: said.size for site, said in sorted(total.public.items())}
+        scores = self.scores(total).model_dump(exclude={"recall"}, exclude_none=True)
+        return MetricRecord(scores)
+
+    def scoring(self, title: str, request: Score, weights: Vector) -> Question:
+        shapes = tally_shapes(len(self.taxonomy.classes))
+        return Question(title, request, {"weights": weights}, self._federation.sites(), shapes)
+
+    def scores(self, total: Total) -> Scores:
+        return score(total.statistics(), self.taxonomy)
+
+    def request_fields(self, round_number: int) -> dict[str, Any]:
+        model = {"class_counts": self._standing.class_counts, "round": round_number}
+        return self._federation.request_fields() | model
+
+    def prior_calibration(self) -> Calibration:
+        """Swap whatever prior training left in the logits for the population's."""
+        counts = list(self._standing.class_counts.values())
+        learned = np.log(drawn_prior(self._settings, counts))
+        learned -= logit_adjustment(self._settings, counts)
+        return Calibration(offsets=(np.log(np.divide(counts, sum(counts))) - learned).tolist())
+
+    def _draw_sites(self, round_number: int) -> list[str]:
+        """m of the K sites that have training images, uniformly."""
+        sizes = self._standing.sizes
+        able = [site for site in self._federation.sites() if sizes.get(site)]
+        random = np.random.default_rng(derive_seed(self._settings.seed, "sites", round_number))
+        drawn = random.permutation(len(able))[: self._settings.clients_per_round]
+        return sorted(able[index] for index in drawn)
+
+    def _round_sum(self, total: Total) -> RoundSum:
+        sums, request = total.statistics(), self._request
+        images = float(sums["images"])
+        everyone = len(total.public) == sum(map(bool, self._standing.sizes.values()))
+        return RoundSum(
+            request.round,
+            {k: scale.decode(total.vectors[k], images) for k, scale in request.scales.items()},
+            float(sums["effective_steps"]) / images,
+            1 if everyone else min(1, images / images_in_a_round(self._settings, self._standing)),
+            request.lr_factor,
+        )
+
+
+def to_vector(arrays: ArrayRecord) -> Vector:
+    return arrays.to_numpy_ndarrays()[0]
