@@ -1,0 +1,1 @@
+"""One module a command. Each imports the library only when it runs, so `--help` is quick."""

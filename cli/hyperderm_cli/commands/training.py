@@ -1,0 +1,84 @@
+"""`simulate`, `train` and `resume`."""
+
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from hyperderm_cli import options
+
+if TYPE_CHECKING:
+    from hyperderm.settings import Settings
+
+_LAUNCHED = time.time()
+
+
+class Engine(StrEnum):
+    local = "local"
+    ray = "ray"
+
+
+def simulate(
+    data: options.Data = None,
+    out: options.Out = None,
+    taxonomy: options.Taxonomy = None,
+    seed: options.Seed = None,
+    rounds: options.Rounds = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+    engine: Annotated[
+        Engine, Option(help="Local processes, or Flower's Ray runtime for many GPUs.")
+    ] = Engine.local,
+) -> None:
+    """Train a federation of simulated sites on this machine."""
+    from hyperderm.settings import load_settings
+
+    flags = {"data": data, "taxonomy": taxonomy, "seed": seed, "rounds": rounds}
+    _start(load_settings(config, overrides or (), **flags), out, engine, centralized=False)
+
+
+def train(
+    data: options.Data = None,
+    out: options.Out = None,
+    taxonomy: options.Taxonomy = None,
+    seed: options.Seed = None,
+    rounds: options.Rounds = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Train the same model centrally, on all the data."""
+    from hyperderm.settings import load_settings
+
+    flags = {"data": data, "taxonomy": taxonomy, "seed": seed, "rounds": rounds}
+    _start(load_settings(config, overrides or (), **flags), out, Engine.local, centralized=True)
+
+
+def resume(run: options.Run) -> None:
+    """Go on with an interrupted run, from its last finished round."""
+    from hyperderm_cli.score_table import show_result
+    from hyperderm_server.run_folder import RunFolder
+    from hyperderm_simulation.forking import preload
+
+    folder = RunFolder.open(run)
+    if folder.job.engine == "local" and not folder.is_finished():
+        preload()
+    from hyperderm_simulation.runs import resume_run
+
+    resume_run(folder)
+    show_result(folder)
+
+
+def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralized: bool) -> None:
+    from hyperderm_cli.score_table import show_result
+    from hyperderm_server.run_folder import RunFolder
+    from hyperderm_simulation.forking import preload
+
+    RunFolder.vacant(out)  # refused before the slow imports
+    if engine is Engine.local:
+        preload()
+    from hyperderm_simulation.runs import start_run
+
+    run = start_run(settings, out, centralized=centralized, engine=engine.value, launched=_LAUNCHED)
+    show_result(run)

@@ -1,0 +1,53 @@
+"""The entry point: the list of commands, and failures as one line with a true exit status."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from hyperderm.errors import InputError, RunError
+from hyperderm_cli.commands import training
+from hyperderm_cli.terminal import showing_progress, stderr
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for command in (training.simulate, training.train, training.resume):
+    app.command(rich_help_panel="Train on this machine")(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("hyperderm"))
+        raise typer.Exit
+
+
+@app.callback()
+def _hyperderm(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Clinics train one skin-lesion classifier together, and no image leaves its clinic.
+
+    Research software, not a medical device.
+    """
+
+
+def main() -> None:
+    try:
+        with showing_progress():
+            app()
+    except (InputError, PermissionError, FileNotFoundError, NotADirectoryError) as error:
+        _fail(error, 2)
+    except (RunError, OSError) as error:
+        _fail(error, 1)
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    message = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    stderr.print(f"Error: {message}", style="red")
+    sys.exit(status)

@@ -1,0 +1,44 @@
+"""Scores as a table on the terminal."""
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from hyperderm.scores import Scores
+from hyperderm_cli.terminal import show, stderr
+from hyperderm_server.run_folder import RunFolder
+
+_COLUMNS = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced\naccuracy",
+    "macro_auc": "Macro\nAUC",
+    "mistake_severity": "Mistake\nseverity",
+    "hd1": "HD@1",
+    "hd3": "HD@3",
+}
+
+
+def score_table(title: str, rows: Mapping[str, Scores]) -> Table:
+    table = Table(
+        title=Text(title), box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True
+    )
+    table.add_column(overflow="fold")
+    for heading in ("Images", *_COLUMNS.values()):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name, scores in rows.items():
+        figures = [getattr(scores, key) for key in _COLUMNS]
+        count = "-" if scores.n is None else f"{scores.n:,}"
+        table.add_row(Text(name), count, *("-" if f is None else f"{f:.3f}" for f in figures))
+    return table
+
+
+def show_result(run: RunFolder) -> None:
+    result = run.result()
+    overall = "All sites" if not result.left_out else "Sites that answered"
+    title = f"Test scores of round {result.best_round}, the best on validation"
+    show(score_table(title, {overall: result.test, **result.sites}))
+    for site, reason in result.left_out.items():
+        stderr.print(f"These scores lack site {site}: {reason}.", style="yellow")
+    stderr.print(f"Finished in {result.seconds:.0f} s. The model and report are in {run.path}.")

@@ -1,0 +1,94 @@
+"""The ServerApp and ClientApp of a simulation, for the local grid and for `flwr run`."""
+
+import logging
+import shlex
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import cycle
+from pathlib import Path
+
+from flwr.app import Context, RecordDict
+from flwr.serverapp import Grid
+
+from hyperderm.compute import dedicate_process
+from hyperderm.errors import RunError
+from hyperderm.model_file import read_model
+from hyperderm.progress import log
+from hyperderm.settings import load_settings
+from hyperderm_client.app import build_client_app
+from hyperderm_client.site import Site
+from hyperderm_server.app import build_server_app
+from hyperderm_server.records import Result
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation.predictions import Predictions
+from hyperderm_simulation.preparation import prepare
+from hyperderm_simulation.sites import SimulatedSites
+
+_WAIT_FOR_NODES_S = 120
+
+
+class OneMachine:
+    """The venue of a simulation. A node can stand for any site, so any number will do."""
+
+    one_machine = True
+
+    def __init__(self, run: RunFolder, grid: Grid) -> None:
+        self.run, self._grid, self._sites = run, grid, SimulatedSites(run)
+
+    def roster(self) -> Mapping[str, int]:
+        give_up = time.monotonic() + _WAIT_FOR_NODES_S
+        while not (nodes := sorted(self._grid.get_node_ids())):
+            if time.monotonic() > give_up:
+                raise RunError("Flower started no simulated node")
+            time.sleep(0.1)
+        return dict(zip(self._sites.names, cycle(nodes)))
+
+    def complete(self, result: Result) -> Result:
+        """The data is all here, so each image's prediction and each site's full scores can be."""
+        answered = [(self._sites.folder(name), self._sites.samples[name]) for name in result.sites]
+        predictions = Predictions.collect(read_model(self.run.model).card, answered)
+        predictions.write(self.run.predictions)
+        names = sorted({sample.site for _, samples in answered for sample in samples})
+        return result.model_copy(update={"sites": {n: predictions.scores_of(n) for n in names}})
+
+
+def context_for(run_path: Path) -> Context:
+    """What Flower's runtime would hand the apps for a run folder that is already prepared."""
+    return Context(1, 1, {}, RecordDict(), {"prepared": str(run_path)})
+
+
+def _run_path(context: Context) -> Path:
+    given = context.run_config.get("prepared") or context.run_config.get("out")
+    return Path(str(given or f"runs/flwr-{context.run_id}"))
+
+
+def _open_venue(grid: Grid, context: Context) -> OneMachine:
+    given = {key: str(value) for key, value in context.run_config.items() if value}
+    if "prepared" in given:
+        return OneMachine(RunFolder.open(_run_path(context)), grid)
+    # Started by `flwr run`, which shows what the server prints.
+    printer = logging.StreamHandler()
+    printer.setLevel(logging.INFO)
+    log.addHandler(printer)
+    log.setLevel(logging.INFO)
+    overrides = shlex.split(given.get("set", ""))
+    paths = {key: given.get(key) for key in ("data", "taxonomy")}
+    run = RunFolder.vacant(_run_path(context))
+    prepare(run, load_settings(given.get("config"), overrides, **paths), "ray")
+    return OneMachine(run, grid)
+
+
+@lru_cache(maxsize=1)
+def _sites_of(run_path: Path) -> SimulatedSites:
+    sites = SimulatedSites(RunFolder(run_path))
+    dedicate_process(sites.threads_each)
+    return sites
+
+
+def _open_site(name: str, context: Context) -> Site:
+    return _sites_of(_run_path(context)).open(name)
+
+
+server_app = build_server_app(_open_venue)
+client_app = build_client_app(_open_site)

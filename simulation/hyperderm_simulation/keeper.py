@@ -1,0 +1,33 @@
+"""Run a command, then end every process that it started, daemons included.
+
+It also does so as soon as its own input closes, which is how it learns that its parent has gone.
+"""
+
+import ctypes
+import select
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(command: list[str]) -> None:
+    if sys.platform == "linux":  # orphans then stay our descendants
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    keeper, seen = psutil.Process(), set[psutil.Process]()
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    while child.poll() is None and not select.select([sys.stdin], [], [], 0.5)[0]:
+        seen.update(keeper.children(recursive=True))
+    while living := seen.union(keeper.children(recursive=True)):
+        for process in living:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        seen.clear()
+        psutil.wait_procs(living, timeout=1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,86 @@
+"""A Flower grid over long-lived local processes: no Ray, no ports, no start-up per message."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from queue import SimpleQueue
+from uuid import uuid4
+
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
+from flwr.supercore.run import Run
+from flwr.supercore.task_identity import TaskIdentity
+
+from hyperderm_simulation.site_process import SiteProcess
+from hyperderm_simulation.sites import SimulatedSites
+
+_FIRST_NODE = 2  # Flower keeps 1 for the SuperLink
+
+
+class LocalGrid(Grid):
+    """Each site is a node. Only as many processes work at once as there are cores for."""
+
+    def __init__(self, sites: SimulatedSites) -> None:
+        # Outside Flower's runtime, nothing else gives messages their sender.
+        TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
+        self._run = Run.create_empty(1)
+        self._nodes = range(_FIRST_NODE, _FIRST_NODE + len(sites.names))
+        self._deadline_s = sites.settings.deadline_s
+        self._processes = [SiteProcess(sites.run.path) for _ in range(sites.processes)]
+        self._idle: SimpleQueue[SiteProcess] = SimpleQueue()
+        for process in self._processes:
+            self._idle.put(process)
+        self._turns = ThreadPoolExecutor(sites.working_at_once)
+        self._replies: dict[str, Future[Message]] = {}
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.stop()
+        self._turns.shutdown(cancel_futures=True)
+        for process in self._processes:
+            process.wait()
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def get_node_ids(self) -> Iterable[int]:
+        return self._nodes
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        messages = list(messages)
+        # Nodes are numbered from the largest site down, and starting with those ends soonest.
+        for message in sorted(messages, key=lambda each: each.metadata.dst_node_id):
+            message_id = vars(message.metadata)["_message_id"] = uuid4().hex
+            self._replies[message_id] = self._turns.submit(self._take_turn, message)
+        return [message.metadata.message_id for message in messages]
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        done = [each for each in message_ids if self._replies[each].done()]
+        return [self._replies.pop(each).result() for each in done]
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        message_ids = self.push_messages(messages)
+        wait([self._replies[each] for each in message_ids], timeout)
+        return self.pull_messages(message_ids)
+
+    def _take_turn(self, message: Message) -> Message:
+        process = self._idle.get()
+        try:
+            return process.answer(message, self._deadline_s)
+        finally:
+            self._idle.put(process)

@@ -1,0 +1,68 @@
+"""A run's `predictions.csv`: what the final model made of each test image."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperderm.data import Sample
+from hyperderm.files import write_atomically
+from hyperderm.inference import class_numbers
+from hyperderm.model_file import ModelCard, TrainedModel
+from hyperderm.scores import Scores, score, tally
+from hyperderm.text_files import spreadsheet_text
+
+_SITE_LOGITS = "test-logits.npy"
+
+
+def keep_site_logits(
+    folder: Path, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / _SITE_LOGITS, logits)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    card: ModelCard
+    samples: list[Sample]
+    """With those of classes that the model lacks."""
+    logits: NDArray[np.float32]
+
+    @classmethod
+    def collect(cls, card: ModelCard, sites: Iterable[tuple[Path, list[Sample]]]) -> Self:
+        """From the folders of the sites that answered, each with its samples."""
+        tested, logits = [], []
+        for folder, samples in sites:
+            tested += [sample for sample in samples if sample.split == "test"]
+            logits.append(np.load(folder / _SITE_LOGITS))
+        return cls(card, tested, np.concatenate(logits))
+
+    def scores_of(self, site: str) -> Scores:
+        taxonomy, classes = self.card.taxonomy, set(self.card.taxonomy.classes)
+        rows = [i for i, s in enumerate(self.samples) if s.site == site and s.label in classes]
+        labels, logits = class_numbers([self.samples[i] for i in rows], taxonomy), self.logits[rows]
+        probabilities = self.card.calibration.probabilities(logits)
+        return score(tally(labels, logits, probabilities, taxonomy), taxonomy)
+
+    def write(self, path: Path) -> None:
+        classes, text = self.card.taxonomy.classes, io.StringIO()
+        writer = csv.writer(text)
+        numbered = [f"{kind}_{name}" for kind in ("p", "logit") for name in classes]
+        writer.writerow(["image", "lesion_id", "site", "truth", "label", *numbered])
+        probabilities = self.card.calibration.probabilities(self.logits)
+        for sample, chances, logits in zip(self.samples, probabilities, self.logits, strict=True):
+            names = (
+                sample.path,
+                sample.lesion,
+                sample.site,
+                sample.label,
+                classes[logits.argmax()],
+            )
+            writer.writerow([*(spreadsheet_text(str(name)) for name in names), *chances, *logits])
+        write_atomically(path, text.getvalue().encode("utf-8-sig", "surrogateescape"), private=True)

@@ -1,0 +1,45 @@
+"""All that is checked and fixed before a run on this machine starts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hyperderm.compute import choose_device
+from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data.manifest import write_manifest
+from hyperderm.progress import log
+from hyperderm.settings import Settings
+from hyperderm.taxonomy import Taxonomy
+from hyperderm_server.first_model import starting_point
+from hyperderm_server.run_folder import Engine, RunFolder
+from hyperderm_simulation.partitions import deal
+
+
+class DealtData(NamedTuple):
+    samples: Sequence[Sample]
+    taxonomy: Taxonomy
+
+
+def deal_data(settings: Settings) -> DealtData:
+    dataset = load_dataset(settings, Frame.of(settings), cores=settings.cores)
+    return DealtData(deal(dataset.samples, settings), dataset.taxonomy)
+
+
+def prepare(
+    run: RunFolder,
+    settings: Settings,
+    engine: Engine,
+    *,
+    centralized: bool = False,
+    data: DealtData | None = None,
+) -> None:
+    """Make the run folder, once nothing that the user gave can be wrong any more."""
+    choose_device(settings)
+    starting_point(settings)
+    if centralized:
+        settings = settings.changed(
+            strategy="fedavg", keep_optimizer=True, clients_per_round=None, masking=False
+        )
+    data = data or deal_data(settings)
+    with run.creating(settings, data.taxonomy, engine, centralized=centralized):
+        write_manifest(run.manifest, data.samples)
+    log.info("The run folder is %s.", run.path)

@@ -1,0 +1,62 @@
+"""Start or resume a run on this machine."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from hyperderm.data import Frame
+from hyperderm.data.manifest import read_manifest, restore
+from hyperderm.progress import log
+from hyperderm.settings import Settings
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation import forking
+from hyperderm_simulation.apps import context_for, server_app
+from hyperderm_simulation.local_grid import LocalGrid
+from hyperderm_simulation.preparation import DealtData, prepare
+from hyperderm_simulation.ray_engine import require_ray, run_on_ray
+from hyperderm_simulation.sites import SimulatedSites
+
+
+def start_run(
+    settings: Settings,
+    out: Path | None = None,
+    *,
+    centralized: bool = False,
+    engine: Literal["local", "ray"] = "local",
+    data: DealtData | None = None,
+    launched: float | None = None,
+) -> RunFolder:
+    """Train to the end. `data` stands in for the settings' own; `launched` is a Unix time."""
+    launched = launched or time.time()
+    run = RunFolder.vacant(out, "train" if centralized else "simulate")
+    if engine == "ray":
+        require_ray()
+    else:
+        forking.preload()
+    prepare(run, settings, engine, centralized=centralized, data=data)
+    run.mark_launch(launched)
+    _drive(run)
+    return run
+
+
+def resume_run(run: RunFolder) -> None:
+    """Go on from the last committed round, with the files that the run started with."""
+    if run.is_finished():
+        log.info("This run has already finished.")
+        return
+    with run.locked():
+        settings = run.job.settings
+        restore(read_manifest(run.manifest), Frame.of(settings), settings.cores)
+        run.mark_launch(time.time())
+    _drive(run)
+
+
+def _drive(run: RunFolder) -> None:
+    sites = SimulatedSites(run)
+    if run.job.engine == "ray":
+        run_on_ray(sites)
+        return
+    forking.preload()
+    with closing(LocalGrid(sites)) as grid:
+        server_app(grid, context_for(run.path))

@@ -1,0 +1,43 @@
+"""The simulated sites of a run folder: who holds which images, and how they share the cores."""
+
+from collections import defaultdict
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+
+from hyperderm.compute import usable_cores
+from hyperderm.data import Sample
+from hyperderm.data.manifest import read_manifest
+from hyperderm.settings import Machine
+from hyperderm_client.site import Site
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation.predictions import keep_site_logits
+
+CENTRAL_SITE = "all"
+
+
+class SimulatedSites:
+    def __init__(self, run: RunFolder) -> None:
+        self.run, self.settings = run, run.job.settings
+        self.samples: dict[str, list[Sample]] = defaultdict(list)
+        for sample in read_manifest(run.manifest):
+            self.samples[CENTRAL_SITE if run.job.centralized else sample.site].append(sample)
+        self.names = sorted(self.samples, key=lambda name: (-len(self.samples[name]), name))
+        """From the largest down."""
+        cores = usable_cores(self.settings)
+        self.processes = min(self.settings.processes, len(self.names))
+        self.working_at_once = min(self.processes, cores)
+        self.threads_each = cores // self.working_at_once
+
+    def open(self, name: str) -> Site:
+        return Site(
+            name,
+            samples_for=lambda taxonomy, frame: self.samples[name],
+            folder=self.folder(name),
+            machine=self.settings.only(Machine),
+            on_final=partial(keep_site_logits, self.folder(name)),
+        )
+
+    def folder(self, name: str) -> Path:
+        """Hashed, as a site's name is the user's text and need not be a file's."""
+        return self.run.site_states / sha256(name.encode()).hexdigest()[:16]

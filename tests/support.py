@@ -1,0 +1,40 @@
+"""What many tests share: settings that train in seconds, and the installed command."""
+
+import subprocess
+import sysconfig
+from pathlib import Path
+
+from hyperderm.settings import Settings
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+CHECKOUT = Path(__file__).parent.parent
+TINY = {
+    "backbone": "test_resnet",
+    "weights": "random",
+    "image_size": 32,
+    "rounds": 2,
+    "device": "cpu",
+    "warm_start_steps": 100,
+}
+
+
+def tiny(**changes):
+    return Settings(**TINY | changes)
+
+
+def tiny_options(**changes):
+    return [word for key, value in (TINY | changes).items() for word in ("--set", f"{key}={value}")]
+
+
+def command(*arguments):
+    return [str(SCRIPTS / "hyperderm"), *map(str, arguments)]
+
+
+def hyperderm(*arguments, status=0, **options):
+    """Run the real command, and check its exit status."""
+    done = subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=600, **options
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
