@@ -1,7 +1,7 @@
 """A site: it holds the images, and answers each request with vectors for the server to sum."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -35,6 +35,7 @@ from hyperderm.wire.requests import (
 )
 from hyperderm_client.local_round import train_round
 from hyperderm_client.moments import feature_moments
+from hyperderm_client.policy import Policy
 
 FinalHook = Callable[[TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
 
@@ -49,6 +50,7 @@ class Site:
     machine: Machine
     on_final: FinalHook | None = None
     """Given the final model, the site's test images and their logits."""
+    policy: Policy = field(default_factory=Policy)
 
     def respond(self, packet: Packet) -> Packet:
         return self.answer(parse_request(packet), packet.arrays)

@@ -9,6 +9,7 @@ from hyperderm.compute import usable_cores
 from hyperderm.data import Sample
 from hyperderm.data.manifest import read_manifest
 from hyperderm.settings import Machine
+from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.predictions import keep_site_logits
@@ -36,6 +37,7 @@ class SimulatedSites:
             folder=self.folder(name),
             machine=self.settings.only(Machine),
             on_final=partial(keep_site_logits, self.folder(name)),
+            policy=Policy(allow_unmasked=not self.settings.masking),
         )
 
     def folder(self, name: str) -> Path:

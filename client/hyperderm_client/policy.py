@@ -1,0 +1,19 @@
+"""What a site agrees to send. Only its own settings file can loosen this, never the server."""
+
+from pydantic import Field
+
+from hyperderm.settings.schema import Checked
+
+
+class Policy(Checked):
+    """The defaults let the server learn nothing but sums over three sites or more."""
+
+    allow_unmasked: bool = False
+    """Answer a server that has masking off, which then sees this site's own vectors."""
+    fewest_sites: int = Field(3, ge=2)
+    """Take part in no masked sum over fewer sites."""
+    allow_repeated_exchange: bool = False
+    """Let the same update or scores go into a second sum over other sites. The difference of two
+    such sums shows the sites that are in only one."""
+    allow_repeated_survey: bool = False
+    """The same for class counts and feature statistics, which every new run asks for."""
