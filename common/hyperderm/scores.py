@@ -54,18 +54,40 @@ def tally(
     taxonomy: Taxonomy,
 ) -> dict[str, Numbers]:
     """Count one set of images. The logits rank the classes; the probabilities give the AUC."""
-    classes, distances = len(taxonomy.classes), taxonomy.distances()
-    ranking = np.argsort(-logits, axis=1, kind="stable")
-    is_true = labels[:, None] == np.arange(classes)
-    cells = (2 * np.arange(classes) + is_true) * AUC_BINS + log_odds_bins(probabilities)
-    by_risk = rank_by_risk(probabilities, distances)
-    return {
-        "loss": np.asarray(-np.log(probabilities[is_true].clip(1e-12)).sum()),
-        "confusion": _count(labels * classes + ranking[:, 0], (classes, classes)),
-        "plain_distances": _top_k_distances(distances[labels[:, None], ranking]),
-        "ranked_distances": _top_k_distances(distances[labels[:, None], by_risk]),
-        "histograms": _count(cells, (classes, 2, AUC_BINS)),
-    }
+    return ImageTallies(labels, logits, probabilities, taxonomy).total(np.ones(len(labels)))
+
+
+class ImageTallies:
+    """What each image adds to a tally, kept apart so that a bootstrap can weigh them anew."""
+
+    def __init__(
+        self,
+        labels: NDArray[np.intp],
+        logits: NDArray[np.floating],
+        probabilities: Numbers,
+        taxonomy: Taxonomy,
+    ) -> None:
+        classes, distances = len(taxonomy.classes), taxonomy.distances()
+        ranking = np.argsort(-logits, axis=1, kind="stable")
+        is_true = labels[:, None] == np.arange(classes)
+        by_risk = rank_by_risk(probabilities, distances)
+        self._shapes = tally_shapes(classes)
+        self._amounts = {
+            "loss": -np.log(probabilities[is_true].clip(1e-12)),
+            "plain_distances": _top_k_distances(distances[labels[:, None], ranking]),
+            "ranked_distances": _top_k_distances(distances[labels[:, None], by_risk]),
+        }
+        histogram = 2 * np.arange(classes) + is_true
+        self._cells = {
+            "confusion": labels[:, None] * classes + ranking[:, :1],
+            "histograms": histogram * AUC_BINS + log_odds_bins(probabilities),
+        }
+
+    def total(self, weights: NDArray[np.number]) -> dict[str, Numbers]:
+        sums = {name: np.asarray((each * weights).sum(-1)) for name, each in self._amounts.items()}
+        for name, cells in self._cells.items():
+            sums[name] = _count(cells, weights, self._shapes[name])
+        return {name: sums[name] for name in self._shapes}
 
 
 def score(counts: Tally, taxonomy: Taxonomy) -> Scores:
@@ -106,11 +128,12 @@ def log_odds_bins(probabilities: Numbers) -> NDArray[np.intp]:
 
 
 def _top_k_distances(ranked: NDArray[np.number]) -> Numbers:
-    return np.array([ranked[:, :k].sum() for k in RANKS], dtype=np.float64)
+    return np.array([ranked[:, :k].sum(1) for k in RANKS], dtype=np.float64)
 
 
-def _count(cells: NDArray[np.intp], shape: tuple[int, ...]) -> Numbers:
-    return np.bincount(cells.ravel(), minlength=int(np.prod(shape))).reshape(shape).astype(float)
+def _count(cells: NDArray[np.intp], weights: NDArray[np.number], shape: tuple[int, ...]) -> Numbers:
+    repeated = np.repeat(weights, cells.shape[1]).astype(float)
+    return np.bincount(cells.ravel(), repeated, int(np.prod(shape))).reshape(shape).astype(float)
 
 
 def _auc(histograms: Numbers) -> Numbers:
