@@ -44,7 +44,7 @@ def train_round(
     )
     end = flat.read()
     change = end[flat.trained] - start[flat.trained]
-    updates = {"change": change, "pace": change / max(effort.effective_steps, 1)}
+    updates = {"change": change, "pace": change / (effort.effective_steps or 1)}
 
     encoded = {k: scale.encode(updates[k], effort.images) for k, scale in request.scales.items()}
     statistics = {

@@ -1,6 +1,8 @@
 """A site's optimizer, and its state as plain arrays."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.optim import SGD, Adam, Optimizer
 
 from hyperderm.network import Network
@@ -19,10 +21,19 @@ def create_optimizer(network: Network, recipe: Recipe, lr_factor: float) -> Opti
     return Adam(groups, fused=True)
 
 
-def effective_steps(recipe: Recipe, steps: int) -> float:
+def warm_up(rising_steps: int, steps: int) -> NDArray[np.float64]:
+    """Each step's share of the learning rate.
+
+    A fresh Adam moves every weight by the full rate, whatever its gradient, and sites start
+    afresh in every round.
+    """
+    return np.minimum(1.0, np.arange(1, steps + 1) / max(1, rising_steps))
+
+
+def effective_steps(recipe: Recipe, shares: NDArray[np.float64]) -> float:
     """How many plain steps these are worth: momentum repeats each gradient (Wang 2020)."""
-    momentum = recipe.momentum if recipe.optimizer == "sgd" else 0
-    return (steps - momentum * (1 - momentum**steps) / (1 - momentum)) / (1 - momentum)
+    momentum = recipe.momentum if recipe.optimizer == "sgd" else 0.0
+    return float(shares @ (1 - momentum ** np.arange(1, len(shares) + 1)) / (1 - momentum))
 
 
 def export_state(optimizer: Optimizer) -> Arrays:

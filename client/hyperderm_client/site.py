@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from hyperderm.compute import choose_device
+from hyperderm.compute import autocast, choose_device
 from hyperderm.data import Frame, Sample
 from hyperderm.inference import apply_in_batches, class_numbers, logits_of
 from hyperderm.model_file import ModelCard, TrainedModel
@@ -74,10 +74,11 @@ class Site:
         }
         if "weights" in arrays:
             device = choose_device(self.machine)
-            backbone = _backbone(request.recipe.only(Architecture), device)
+            backbone = _backbone(request.recipe, device)
             FlatWeights(backbone).write(arrays["weights"])
             features = apply_in_batches(backbone.eval(), samples, Frame.of(request.recipe), device)
-            statistics |= feature_moments(features, labels, classes, backbone.width)
+            with autocast(device, request.recipe):
+                statistics |= feature_moments(features, labels, classes, backbone.width)
         return self._reply(request, {"statistics": encode_statistics(statistics, request.sites)})
 
     def _train(self, request: Train, arrays: Arrays) -> Packet:
@@ -141,13 +142,16 @@ def parse_request(packet: Packet) -> AnyRequest:
 
 # All the sites of a process share one network: every request brings all of its weights.
 @lru_cache(maxsize=1)
-def _backbone(architecture: Architecture, device: torch.device) -> Backbone:
-    return Backbone(architecture).to(device)
+def _backbone(recipe: Recipe, device: torch.device) -> Backbone:
+    backbone = Backbone(recipe.only(Architecture)).to(device)
+    if recipe.freeze_batch_norm:
+        backbone.fold()
+    return backbone
 
 
 @lru_cache(maxsize=1)
 def _network(
     recipe: Recipe, taxonomy: Taxonomy, device: torch.device
 ) -> tuple[Network, FlatWeights]:
-    network = Network(_backbone(recipe.only(Architecture), device), taxonomy).to(device)
+    network = Network(_backbone(recipe, device), taxonomy).to(device)
     return network, FlatWeights.for_training(network, recipe)

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from hyperderm.compute import autocast, low_precision
 from hyperderm.data import Pictures
 from hyperderm.network import Network
 from hyperderm.network.flat import Vector, shaped_like
@@ -16,7 +17,7 @@ from hyperderm.network.network import to_tensor, trainable
 from hyperderm.sampling import draw_images, draw_rates, logit_adjustment
 from hyperderm.settings import Recipe
 from hyperderm_client.augmentation import AUGMENTATIONS
-from hyperderm_client.optimizers import create_optimizer, effective_steps
+from hyperderm_client.optimizers import create_optimizer, effective_steps, warm_up
 
 
 class Effort(NamedTuple):
@@ -36,12 +37,12 @@ class Trainer:
         self.device = network.feature_mean.device
         self.optimizer = create_optimizer(network, recipe, lr_factor)
         self._parameters = trainable(network.parameters())
-        self._batch_norms = network.learning_batch_norms(recipe)
+        self._batch_norms = network.learning_batch_norms()
         self._rates = draw_rates(recipe, class_counts) * recipe.local_epochs
         adjustment = torch.from_numpy(logit_adjustment(recipe, class_counts)).float()
         self._adjustment = adjustment.to(self.device)
-        self._precision = _mixed_precision(self.device)
-        self._scaler = torch.GradScaler("cuda", enabled=self._precision == torch.float16)
+        needs_scaling = low_precision(self.device, recipe) == torch.float16
+        self._scaler = torch.GradScaler("cuda", enabled=needs_scaling)
 
     def train(
         self, pictures: Pictures, labels: NDArray[np.intp], seed: int, drift: Vector | None = None
@@ -52,13 +53,18 @@ class Trainer:
         if not len(drawn):
             return Effort(0, 0, 0, 0, 0)
         steps = math.ceil(len(drawn) / self.recipe.batch_size)
-        reach = effective_steps(self.recipe, steps)
+        ramp = warm_up(0 if self.optimizer.state else self.recipe.warm_up_steps, steps)
+        reach = effective_steps(self.recipe, ramp)
         nudges = [] if drift is None else shaped_like(self._parameters, drift * (reach / steps))
+        full_rates = [group["lr"] for group in self.optimizer.param_groups]
         is_proximal = self.recipe.strategy == "fedprox"
         anchors = [each.detach().clone() for each in self._parameters] if is_proximal else []
 
         totals = torch.zeros(2, device=self.device)  # read once, so that a GPU never waits
-        for batch in np.array_split(drawn, steps):  # even batches: no lone image at the end
+        batches = np.array_split(drawn, steps)  # even ones, with no lone image at the end
+        for batch, share in zip(batches, ramp.tolist(), strict=True):
+            for group, rate in zip(self.optimizer.param_groups, full_rates, strict=True):
+                group["lr"] = rate * share
             truth = torch.from_numpy(labels[batch]).to(self.device)
             loss, logits = self._loss(to_tensor(pictures.take(batch), self.device), truth)
             self._step(loss, anchors, nudges)
@@ -74,7 +80,7 @@ class Trainer:
             layer.train(len(truth) > 1)  # one image has no batch statistics
         if augment := AUGMENTATIONS.get(self.recipe.augmentation):
             pictures = augment(pictures)
-        with torch.autocast("cuda", self._precision, enabled=self._precision is not None):
+        with autocast(self.device, self.recipe):
             features = network.backbone(pictures)
         return network.head.loss(network.head_input(features), truth, self._adjustment, self.recipe)
 
@@ -90,10 +96,3 @@ class Trainer:
                 parameter.add_(nudge)
         self._scaler.update()
         self.optimizer.zero_grad()
-
-
-def _mixed_precision(device: torch.device) -> torch.dtype | None:
-    """The backbone's type on an NVIDIA GPU. The head always stays in float32."""
-    if device.type != "cuda":
-        return None
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16

@@ -3,11 +3,12 @@
 import ctypes
 import os
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 from hyperderm.errors import InputError
-from hyperderm.settings import Machine
+from hyperderm.settings import Machine, Recipe
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -20,6 +21,22 @@ def choose_device(machine: Machine) -> torch.device:
     if not present[machine.device]():
         raise InputError(f"PyTorch finds no {machine.device} device here; use --set device=cpu")
     return torch.device(machine.device)
+
+
+def low_precision(device: torch.device, recipe: Recipe) -> torch.dtype | None:
+    """The backbone's type in training, if not float32. The head and all scoring stay in float32."""
+    if recipe.mixed_precision and device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+    # A CPU's bfloat16 gradients for depthwise weights are several times slower than float32's.
+    suits_cpu = recipe.mixed_precision and recipe.freeze_batch_norm and recipe.freeze_depthwise
+    if suits_cpu and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.bfloat16
+    return None
+
+
+def autocast(device: torch.device, recipe: Recipe) -> AbstractContextManager[object]:
+    precision = low_precision(device, recipe)
+    return torch.autocast(device.type, precision) if precision else nullcontext()
 
 
 def usable_cores(machine: Machine) -> int:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hyperderm.errors import InputError, nearest
+from hyperderm.network.folding import folded_twin, spatial_mean
 from hyperderm.settings import Architecture
 
 # timm warns that a feature extractor leaves the pretrained classifier unused.
@@ -25,6 +26,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.model = _create(architecture, weights)
+        self._run = self.model.__call__
         config: Any = self.model.pretrained_cfg
         self.register_buffer("pixel_mean", 255 * torch.tensor(config["mean"]).view(-1, 1, 1))
         self.register_buffer("pixel_std", 255 * torch.tensor(config["std"]).view(-1, 1, 1))
@@ -45,7 +47,7 @@ class Backbone(nn.Module):
     def stage_maps(self, pictures: Tensor) -> list[Tensor]:
         """Each stage's output, as N x C x H x W."""
         normal = (pictures - self.pixel_mean) / self.pixel_std
-        maps = self.model(normal.contiguous(memory_format=torch.channels_last))
+        maps = self._run(normal.contiguous(memory_format=torch.channels_last))
         if isinstance(maps, Tensor):  # a model that shows only its pooled output
             return [maps[:, :, None, None]]
         if getattr(self.model, "output_fmt", None) == "NHWC":
@@ -56,7 +58,11 @@ class Backbone(nn.Module):
         if self.architecture.features == "flatten":
             return maps[-1].flatten(1).float()
         pooled = maps if self.architecture.features == "stages" else maps[-1:]
-        return torch.cat([each.mean((2, 3)).float() for each in pooled], dim=1)
+        return torch.cat([spatial_mean(each).float() for each in pooled], dim=1)
+
+    def fold(self) -> None:
+        """Run faster from now on, with BatchNorm frozen. Move to the device first."""
+        self._run = folded_twin(self.model.eval(), self._blank_picture()).__call__
 
     def freeze(self, stages: int) -> None:
         """Train only what comes after the first `stages` stages.

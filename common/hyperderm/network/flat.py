@@ -32,7 +32,7 @@ class FlatWeights:
         network.freeze(recipe)
         running = [
             statistic
-            for layer in network.learning_batch_norms(recipe)
+            for layer in network.learning_batch_norms()
             for statistic in (layer.running_mean, layer.running_var)
             if statistic is not None
         ]

@@ -52,15 +52,18 @@ class Network(nn.Module):
             self.backbone.freeze(recipe.frozen_stages)
         else:
             self.backbone.requires_grad_(False)
+        for layer in self.backbone.modules():
+            is_norm = isinstance(layer, nn.BatchNorm2d)
+            is_depthwise = isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels
+            if (is_norm and recipe.freeze_batch_norm) or (is_depthwise and recipe.freeze_depthwise):
+                layer.requires_grad_(False)
 
-    def learning_batch_norms(self, recipe: Recipe) -> list[nn.BatchNorm2d]:
+    def learning_batch_norms(self) -> list[nn.BatchNorm2d]:
         """The BatchNorm layers whose running statistics follow the training data."""
         return [
             layer
             for layer in self.modules()
-            if isinstance(layer, nn.BatchNorm2d)
-            and not recipe.freeze_batch_norm
-            and trainable(layer.parameters())
+            if isinstance(layer, nn.BatchNorm2d) and trainable(layer.parameters())
         ]
 
 

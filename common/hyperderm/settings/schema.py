@@ -7,7 +7,7 @@ Users see one flat set of keys. The classes group them by who needs them: a mode
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 Group = TypeVar("Group", bound="Checked")
 Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
@@ -76,6 +76,18 @@ class DataSettings(Checked):
     """Seeds the split and the partition, so that runs with another `seed` share them."""
     max_left_out: float = Field(0.2, ge=0, le=1)
     """A run stops if a larger share of the images is unusable."""
+
+    @field_validator("columns", "rename_labels", mode="before")
+    @classmethod
+    def _allow_blanks(cls, names: Any) -> Any:
+        if isinstance(names, dict):
+            return {key: name or "" for key, name in names.items()}
+        return names or {}
+
+    @field_validator("exclude_labels", mode="before")
+    @classmethod
+    def _allow_one_label(cls, labels: Any) -> Any:
+        return [labels] if labels and isinstance(labels, str) else labels or []
 
 
 class PartitionSettings(Checked):
@@ -149,7 +161,13 @@ class Recipe(Architecture):
     frozen_stages: int = Field(2, ge=0, le=100)
     """Early stages of the backbone that are neither trained nor sent back."""
     freeze_batch_norm: bool = True
-    """Keep the pretrained BatchNorm statistics."""
+    """Keep the pretrained BatchNorm layers as they are, and fold them into the convolutions."""
+    freeze_depthwise: bool = True
+    """Keep depthwise convolutions as they are: few weights, with the slowest gradients."""
+    mixed_precision: bool = True
+    """Train the backbone in 16 bits on a GPU, and on a CPU that has bfloat16 instructions."""
+    warm_up_steps: int = Field(8, ge=0)
+    """Steps over which a fresh optimizer's learning rates rise."""
     distortion_weight: float = Field(1.0, ge=0)
     """Of the distortion loss."""
     soft_label_beta: float = Field(10.0, gt=0)
