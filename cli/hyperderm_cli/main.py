@@ -6,13 +6,14 @@ from typing import Annotated, NoReturn
 import typer
 
 from hyperderm.errors import InputError, RunError
-from hyperderm_cli.commands import training
+from hyperderm_cli.commands import inspect, training
 from hyperderm_cli.terminal import showing_progress, stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for command in (training.simulate, training.train, training.resume):
     app.command(rich_help_panel="Train on this machine")(command)
+app.command(rich_help_panel="Train on this machine")(inspect.inspect)
 
 
 def _print_version(asked: bool) -> None:

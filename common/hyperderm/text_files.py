@@ -18,6 +18,7 @@ MAX_YAML_VALUES = 50_000
 MAX_YAML_DEPTH = 40
 
 _SEPARATORS = re.compile(r"[\s_]+|(?<=\w)-(?=\w)")
+_PASTED_SPACES = re.compile("(?m)^[ \xa0]+|(?<=[:-])\xa0")  # Web pages give no-break spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
@@ -30,7 +31,8 @@ def tidy(text: str) -> str:
 
 def name_key(name: str) -> str:
     """What the spellings of one name share: `Soft-Tissue` and `soft_tissue` have the same key."""
-    return _SEPARATORS.sub(" ", tidy(name).casefold().replace("\u2019", "'")).strip()
+    folded = unicodedata.normalize("NFKC", tidy(name)).casefold().replace("\u2019", "'")
+    return _SEPARATORS.sub(" ", folded).strip()
 
 
 def spreadsheet_text(cell: str) -> str:
@@ -83,6 +85,7 @@ def read_yaml(path: Path) -> Any:
 
 def parse_yaml(text: str, source: str) -> Any:
     """Dicts, lists and strings: `no` and `007` stay as typed. Only an empty value is None."""
+    text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     try:
         documents = [_Document(source).value(node) for node in yaml.compose_all(text, _Loader)]
     except yaml.MarkedYAMLError as error:

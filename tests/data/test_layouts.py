@@ -3,7 +3,9 @@ from collections import Counter
 import pytest
 
 from data.builders import by_name, load, picture, pictures, reasons, table
+from hyperderm.data.synthetic import write_synthetic
 from hyperderm.errors import InputError
+from hyperderm.settings.schema import DataSettings
 
 
 def test_class_folders(tmp_path):
@@ -65,12 +67,16 @@ def test_isic_2018_with_its_three_downloads(tmp_path):
 
 
 def test_one_hot_rows_without_one_class_are_left_out(tmp_path):
-    good = " ".join(f"{n}.png,1,0,0" for n in range(9))
-    path = table(tmp_path, f"image,MEL,NV,UNK {good} none.png,0,0,0 two.png,1,1,0 unk.png,0,0,1")
+    good = " ".join(f"{n}.png,1.0E+00,FALSE," for n in range(12))
+    path = table(
+        tmp_path,
+        f"image,MEL,NV,UNK {good} none.png,0,0,0 two.png,1,1,0 unk.png,0,0,1 odd.png,1,0.5,0",
+    )
     assert reasons(load(path, max_left_out=1)) == {
         "none": "unlabelled",
         "two": "marked in several classes",
         "unk": "unlabelled",
+        "odd": "a class column holds neither 0 nor 1",
     }
 
 
@@ -123,3 +129,25 @@ def test_a_wrong_path_is_an_input_error(tmp_path):
         load(tmp_path / "nowhere")
     with pytest.raises(InputError, match="lists no images"):
         load(tmp_path)
+
+
+def test_the_programs_own_output_is_never_taken_for_labels(tmp_path):
+    pictures(tmp_path, "nv/a.png mel/b.png")
+    table(tmp_path, "image,label,p_nv,p_mel nv/a.png,mel,0.1,0.9", "predicted.csv")
+    table(tmp_path, "image,label a,mel", "run/images.csv")
+    (tmp_path / "run/config.yaml").touch()
+    assert by_name(load(tmp_path)) == {"a": "nv", "b": "mel"}
+
+
+def test_synthetic_pictures_replace_only_their_own_table(tmp_path):
+    write_synthetic(tmp_path, 3)
+    assert len(load(write_synthetic(tmp_path, 5)).samples) == 5
+    real = table(tmp_path, "image,label a.png,nv")
+    with pytest.raises(InputError, match="is not synthetic"):
+        write_synthetic(tmp_path, 3)
+    assert by_name(load(real)) == {"a": "nv"}
+
+
+def test_data_settings_take_what_people_type():
+    typed = DataSettings(exclude_labels="scar", rename_labels=None, columns={"site": None})
+    assert typed == DataSettings(exclude_labels=["scar"], columns={"site": ""})

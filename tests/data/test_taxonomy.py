@@ -99,11 +99,12 @@ def test_every_way_to_write_a_tree_gives_its_leaves(tmp_path, name, text):
         ("t.txt", "a:b\na:c\na:b", "line 3: 'a/b' is listed twice"),
         ("t.txt", "a\n  b", "line 2: indenting"),
         ("t.csv", "a,b\n,c", "row 2: a level has no name"),
+        ("t.csv", "label,group\nnv,benign\ndf,benign\nbkl,benign", "last column must hold"),
         ("t.yaml", "nv\nmel", "holds no tree"),
         ("t.txt", ":".join("a" * 13), "1 to 12 levels"),
         ("t.txt", "\n".join(map(str, range(2001))), "1 to 2,000 classes"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_faulty_tree_names_the_file_and_the_cause(tmp_path, name, text, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):

@@ -18,7 +18,7 @@ def test_scalars_stay_as_typed():
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):
-    (tmp_path / "a.yaml").write_bytes(b"\xef\xbb\xbf---\r\nlr: 1e-3  # tuned\r\n")
+    (tmp_path / "a.yaml").write_bytes(b"\xef\xbb\xbf---\r\nlr:\xc2\xa01e-3  # tuned\r\n")
     assert read_yaml(tmp_path / "a.yaml") == {"lr": "1e-3"}
 
 

@@ -21,8 +21,7 @@ USUAL_NAMES: dict[Column, str] = {
     "split": "split",
 }
 
-_ONE = re.compile(r"1([.,]0*)?|true", re.IGNORECASE)
-_ZERO = re.compile(r"0([.,]0*)?|false|", re.IGNORECASE)
+_BIT_WORDS = {"": 0, "false": 0, "true": 1}
 
 
 class Label(NamedTuple):
@@ -106,18 +105,30 @@ def _archive_labels(table: Table, depth: int) -> list[Label]:
 
 def _one_hot_labels(table: Table) -> list[Label] | None:
     """The ISIC challenges give a column of zeros and ones for each class."""
-    marks: list[list[str]] = [[] for _ in table.row_numbers]
-    classes = 0
+    classes = {}
     for name, cells in zip(table.header, table.columns, strict=True):
-        ones = set(filter(_ONE.fullmatch, set(cells)))
-        zeros = set(filter(_ZERO.fullmatch, set(cells)))
-        is_binary = sum(cell in ones or cell in zeros for cell in cells) >= 0.9 * len(cells)
-        if is_binary and any(cells) and name and not column_key(name).endswith("weight"):
-            classes += 1
-            for row, cell in zip(marks, cells, strict=True):
-                if cell in ones:
-                    row.append(tidy(name))
-    if classes < 2 or sum(len(row) == 1 for row in marks) <= 0.75 * len(marks):
+        bit_of = {cell: _bit(cell) for cell in set(cells)}
+        bits = [bit_of[cell] for cell in cells]
+        is_binary = any(cells) and bits.count(None) <= len(bits) / 4
+        if is_binary and name and not column_key(name).endswith("weight"):
+            classes[tidy(name)] = bits
+    rows = list(zip(*classes.values(), strict=True))
+    labels = {row: _marked(dict(zip(classes, row, strict=True))) for row in set(rows)}
+    # Metadata has yes-or-no columns too, but there the rows do not have one mark each.
+    if len(classes) < 2 or sum(bool(labels[row].names) for row in rows) < 0.75 * len(rows):
         return None
-    several = Label(problem="marked in several classes")
-    return [several if len(row) > 1 else Label(tuple(row)) for row in marks]
+    return [labels[row] for row in rows]
+
+
+def _bit(cell: str) -> int | None:
+    try:
+        return {0.0: 0, 1.0: 1}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _BIT_WORDS.get(cell.casefold())
+
+
+def _marked(bits: dict[str, int | None]) -> Label:
+    if None in bits.values():
+        return Label(problem="a class column holds neither 0 nor 1")
+    names = tuple(name for name, bit in bits.items() if bit)
+    return Label(problem="marked in several classes") if len(names) > 1 else Label(names)

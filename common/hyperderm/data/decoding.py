@@ -84,7 +84,7 @@ def _decode(path: Path, frame: Frame) -> Decoded | LeftOut:
             stamp = stamp_of(os.fstat(file.fileno()))  # First, so that a write meanwhile is seen.
             pixels = decode_picture(file, frame)
             file.seek(0)
-            digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
     except UnreadableImage as error:
         return LeftOut(path, str(error))
     except OSError as error:

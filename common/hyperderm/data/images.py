@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
@@ -65,7 +66,7 @@ def find_images(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield folder / entry.name
 
 
-def open_file(path: Path) -> BinaryIO:
+def open_file(path: Path) -> BufferedReader:
     try:
         if path.is_file():  # Opening a pipe would wait for ever.
             return path.open("rb")

@@ -42,7 +42,7 @@ class Screening:
             log.warning("No image has the label %r that the settings rename or exclude.", name)
         if translations := labels.translations():
             more = ", and more" if len(translations) > 12 else ""
-            log.info("Reading the labels %s%s.", ", ".join(translations[:12]), more)
+            log.info("Taking %s%s.", ", ".join(translations[:12]), more)
         strangers = set()
         for n, row in enumerate(self._rows):
             meaning = labels.meanings.get(row.label.names)

@@ -1,6 +1,6 @@
 """Recognizing how a folder or a table lays out its data, and listing its images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,8 +74,7 @@ def _list_folder(folder: Path, settings: DataSettings) -> Listing:
     files = _table_files(folder)
     sources = _read_all(files, settings)
     if not _have_labels(sources):
-        subfolders = [Path(entry) for entry in images.entries_of(folder) if entry.is_dir()]
-        sources += _read_all((file for sub in subfolders for file in _table_files(sub)), settings)
+        sources += _read_all(_table_files_below(folder), settings)
     if _have_labels(sources):
         return _list_sources(sources, folder, settings)
     listing = list_class_folders(folder)
@@ -102,6 +101,12 @@ def _table_files(folder: Path) -> list[Path]:
     ]
 
 
+def _table_files_below(folder: Path) -> Iterator[Path]:
+    for entry in images.entries_of(folder):
+        if entry.is_dir() and not Path(entry, "config.yaml").exists():  # That would be a run.
+            yield from _table_files(Path(entry))
+
+
 def _read(file: Path, settings: DataSettings) -> _Source:
     keys = keys_for("image", settings.columns)
     content = read_table(file, lambda name: column_key(name) in keys)
@@ -112,10 +117,20 @@ def _read_all(files: Iterable[Path], settings: DataSettings) -> list[_Source]:
     sources = []
     for file in files:
         try:
-            sources.append(_read(file, settings))
+            source = _read(file, settings)
         except NoHeader:
             log.info("Passing over %s, which has no image column.", file)
+            continue
+        if _holds_predictions(source):
+            log.info("Passing over %s, whose labels are a model's predictions.", file)
+        else:
+            sources.append(source)
     return sources
+
+
+def _holds_predictions(source: _Source) -> bool:
+    first = next((label.names[-1] for label in source.labels or [] if label.names), None)
+    return f"p_{first}" in source.table.header
 
 
 def _no_column(file: Path, column: Column, header: list[str], settings: DataSettings) -> InputError:
@@ -133,6 +148,7 @@ def _list_sources(sources: list[_Source], folder: Path, settings: DataSettings) 
     locator = Locator((settings.images or folder).resolve())
     listing = Listing()
     for (content, labels), split in zip(labelled, splits, strict=True):
+        log.info("Reading the labels in %s.", content.file)
         first = len(listing.rows)
         paths = locator.find_all(content, settings.columns)
         for path, label, number in zip(paths, labels, content.row_numbers, strict=True):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from hyperderm.data.cache import cache_folder
 from hyperderm.data.images import Pixels
-from hyperderm.errors import RunError
+from hyperderm.errors import InputError, RunError
 
 
 class _Look(NamedTuple):
@@ -62,8 +62,10 @@ def write_synthetic(folder: Path, count: int = 400, *, seed: int = 0, side: int 
     rng = np.random.default_rng(seed)
     labels = _in_shares({name: look.share for name, look in _LOOKS.items()}, count)
     sites = rng.permutation(_in_shares({name: site[0] for name, site in _SITES.items()}, count))
-    (folder / "images").mkdir(parents=True, exist_ok=True)
     table = folder / "labels.csv"
+    if table.exists() and b"images/synthetic_" not in table.read_bytes():
+        raise InputError(f"{table} exists and is not synthetic; choose an empty folder.")
+    (folder / "images").mkdir(parents=True, exist_ok=True)
     with table.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["image", "label", "lesion_id", "site"])
@@ -72,6 +74,12 @@ def write_synthetic(folder: Path, count: int = 400, *, seed: int = 0, side: int 
             Image.fromarray(_paint(_LOOKS[label], _SITES[site][1], side, rng)).save(folder / image)
             writer.writerow([image, label, f"lesion_{seed}_{number:05}", site])
     return table
+
+
+def write_synthetic_sites(folder: Path, names: list[str]) -> None:
+    """Write a set of its own for each site of a real federation, in `folder`/<name>."""
+    for seed, name in enumerate(names):
+        write_synthetic(folder / name, 150, seed=seed)
 
 
 def _in_shares(shares: dict[str, float], count: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +70,23 @@ def _table_entries(file: Path) -> Iterator[Entry]:
     delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
     rows = list(csv_rows(text, delimiter, file))
     header = next((n for n, (_, cells) in enumerate(rows[:10]) if _is_header(cells)), -1)
-    margin = min((_leading_blanks(cells) for _, cells in rows[header + 1 :]), default=0)
-    for number, cells in rows[header + 1 :]:
-        if header < 0 or cells != rows[header][1]:
-            yield f", row {number}", tuple(cells[margin:])
+    heading = rows[header][1] if header >= 0 else None
+    body = [(number, cells) for number, cells in rows[header + 1 :] if cells != heading]
+    margin = min((_leading_blanks(cells) for _, cells in body), default=0)
+    if heading:
+        _check_column_order([cells for _, cells in body], file)
+    return ((f", row {number}", tuple(cells[margin:])) for number, cells in body)
+
+
+def _check_column_order(rows: list[list[str]], file: Path) -> None:
+    """A tree widens towards its leaves. One read backwards would be a wrong tree, not an error."""
+    columns = [column for column in zip_longest(*rows, fillvalue="") if any(column)]
+    widths = [len(set(column)) for column in columns]
+    if widths and all(columns[-1]) and widths[-1] < max(widths) / 2:
+        raise InputError(
+            f"{file}: the last column must hold the classes, with their branches to its left; "
+            "reorder the columns and remove any others."
+        )
 
 
 def _is_header(cells: list[str]) -> bool:

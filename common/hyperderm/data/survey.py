@@ -1,0 +1,67 @@
+"""What was found in the data, as `hyperderm inspect` reports it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from hyperderm.data.dataset import Dataset
+from hyperderm.data.sample import SPLITS, Sample
+
+Counts = dict[str, int]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Plain values only: `dataclasses.asdict` gives the JSON."""
+
+    images: int
+    groups: int
+    """Patients, lesions or pictures: the units that are split."""
+    classes: Counts
+    sites: Counts
+    splits: Counts
+    classes_by_site: dict[str, Counts]
+    classes_by_split: dict[str, Counts]
+    splits_by_site: dict[str, Counts]
+    own_split: bool
+    taxonomy: dict[str, list[str]]
+    """The path of each class that has images."""
+    duplicates: list[list[str]]
+    left_out: list[dict[str, str]]
+    problems: list[str]
+    """Why a run would not start."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, dealt: Sequence[Sample], problems: list[str]) -> Self:
+        tree = dataset.taxonomy
+        by_site, by_split = defaultdict(list), defaultdict(list)
+        for sample in sorted(dealt, key=lambda sample: sample.site):
+            by_site[sample.site].append(sample)
+            by_split[sample.split].append(sample)
+        by_site.pop("", None)
+
+        def classes_of(samples: Iterable[Sample]) -> Counts:
+            counts = Counter(sample.label for sample in samples)
+            return {name: counts[name] for name in tree.classes if name in counts}
+
+        def splits_of(samples: Iterable[Sample]) -> Counts:
+            counts = Counter(sample.split for sample in samples)
+            return {split: counts[split] for split in SPLITS}
+
+        classes = classes_of(dealt)
+        return cls(
+            images=len(dealt),
+            groups=len({sample.group for sample in dealt}),
+            classes=classes,
+            sites={site: len(samples) for site, samples in by_site.items()},
+            splits=splits_of(dealt),
+            classes_by_site={site: classes_of(samples) for site, samples in by_site.items()},
+            classes_by_split={split: classes_of(by_split[split]) for split in SPLITS},
+            splits_by_site={site: splits_of(samples) for site, samples in by_site.items()},
+            own_split=dataset.has_own_split,
+            taxonomy={name: list(path) for path, name in tree.class_at.items() if name in classes},
+            duplicates=[list(map(str, twins)) for twins in dataset.duplicates],
+            left_out=[{"path": str(path), "reason": reason} for path, reason in dataset.left_out],
+            problems=problems,
+        )
