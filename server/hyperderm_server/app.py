@@ -11,7 +11,9 @@ from hyperderm_server.coordinator import Coordinator
 from hyperderm_server.exchange import Exchange
 from hyperderm_server.federation import Federation, Venue
 from hyperderm_server.link import Link
+from hyperderm_server.run_folder import RunFolder
 from hyperderm_server.run_log import recording
+from hyperderm_server.tensorboard import curve_writer
 
 
 def build_server_app(open_venue: Callable[[Grid, Context], Venue]) -> ServerApp:
@@ -32,13 +34,27 @@ def build_server_app(open_venue: Callable[[Grid, Context], Venue]) -> ServerApp:
     return app
 
 
-def _federate(grid: Grid, venue: Venue) -> None:
+def open_federation(grid: Grid, venue: Venue) -> Federation:
     run = venue.run
     settings = run.job.settings
     link = Link(grid, venue.roster, settings.deadline_s, one_machine=venue.one_machine)
     exchange = Exchange(link, settings.quorum)
-    coordinator = Coordinator(run, Federation(run.job.name, settings, run.job.taxonomy, exchange))
-    coordinator.train()
+    return Federation(run.job.name, settings, run.job.taxonomy, exchange)
+
+
+def _federate(grid: Grid, venue: Venue) -> None:
+    run = venue.run
+    coordinator = Coordinator(run, open_federation(grid, venue))
+    with curve_writer(run) as write_curves:
+        coordinator.train(write_curves)
     run.write_result(venue.complete(coordinator.finish()))
+    _write_report(run)
     run.checkpoint.unlink()  # this marks the run as finished
     shutil.rmtree(run.site_states, ignore_errors=True)
+
+
+def _write_report(run: RunFolder) -> None:
+    # Imported here, as a simulation's sites import this module and have no use for matplotlib.
+    from hyperderm_server.report import write_report
+
+    write_report(run)

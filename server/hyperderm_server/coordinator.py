@@ -1,6 +1,7 @@
 """A run from its checkpoint, or from nothing, to its final model."""
 
 import time
+from collections.abc import Callable
 from statistics import fmean
 
 from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
@@ -16,7 +17,7 @@ from hyperderm_server.checkpoint import Checkpoint
 from hyperderm_server.exchange import Total
 from hyperderm_server.federation import Federation
 from hyperderm_server.first_model import first_checkpoint
-from hyperderm_server.records import Result, RoundRecord, TrainingScores
+from hyperderm_server.records import Result, RoundRecord, TrainingScores, package_versions
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_server.selection import is_better
 from hyperderm_server.strategy import SummingStrategy, to_vector
@@ -43,7 +44,7 @@ class Coordinator:
         self._flat = FlatWeights.for_training(self._network, self._settings)
         self._strategy = SummingStrategy(federation, self._checkpoint, self._flat)
 
-    def train(self) -> None:
+    def train(self, on_round: Callable[[RoundRecord], None]) -> None:
         standing, rounds = self._standing, self._settings.rounds
         while standing.next_round <= rounds and not self._has_stalled():
             if standing.next_round:
@@ -56,6 +57,7 @@ class Coordinator:
             self._run.append_round(record)
             self._commit()
             log.info("%s", _describe(record))
+            on_round(record)
 
     def finish(self) -> Result:
         """Score the best round on the test split, the only time that it is read."""
@@ -85,6 +87,8 @@ class Coordinator:
                 for site, said in sorted(total.public.items())
             },
             left_out=_reasons(total),
+            confusion=total.statistics()["confusion"].round().tolist(),
+            versions=package_versions(),
         )
 
     def _play_round(self, number: int) -> RoundRecord:

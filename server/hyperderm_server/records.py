@@ -1,8 +1,13 @@
 """What a run says about itself: a line of `rounds.jsonl`, and `result.json`."""
 
+import platform
+from importlib.metadata import version
+
 from pydantic import BaseModel
 
 from hyperderm.scores import Scores
+
+_PACKAGES = ("hyperderm", "flwr", "torch", "torchvision", "timm", "geoopt", "numpy", "pillow")
 
 
 class TrainingScores(BaseModel):
@@ -33,6 +38,14 @@ class RoundRecord(BaseModel):
     """Sites that were asked and are missing from the update or from `val`, with the reason."""
 
 
+class Holding(BaseModel):
+    """A site's images of each class."""
+
+    train: dict[str, int] = {}
+    val: dict[str, int] = {}
+    test: dict[str, int] = {}
+
+
 class Result(BaseModel):
     best_round: int
     seconds: float
@@ -40,3 +53,12 @@ class Result(BaseModel):
     sites: dict[str, Scores]
     left_out: dict[str, str]
     """Sites that `test` lacks, with the reason."""
+    confusion: list[list[int]] = []
+    """Test images over all sites: a row for each true class, in the order of `test.recall`."""
+    holdings: dict[str, Holding] = {}
+    """By site. Empty in a real federation, whose server learns nothing by class and site."""
+    versions: dict[str, str] = {}
+
+
+def package_versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}

@@ -50,6 +50,7 @@ class RunFolder:
         self.manifest = path / "images.csv"
         self.predictions = path / "predictions.csv"
         self.figures = path / "figures"
+        self.tensorboard = path / "tensorboard"
         self.site_states = path / ".sites"
         self._job_file = path / "run.safetensors"
         self._lock_file = path / ".lock"
@@ -159,7 +160,7 @@ class RunFolder:
         if self.path.is_file():
             raise InputError(f"{self.path} is a file; --out takes a folder")
         ours = [self.model, self.rounds_file, self.result_file, self.report, self.log]
-        ours += [self.checkpoint, self.predictions, self.figures]
+        ours += [self.checkpoint, self.predictions, self.figures, self.tensorboard]
         if not self._begun_file.exists():  # else they are left from a start that was cut short
             ours += [self.config, self.manifest]
         if taken := next((each for each in ours if each.exists()), None):

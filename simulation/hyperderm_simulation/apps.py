@@ -50,7 +50,8 @@ class OneMachine:
         predictions = Predictions.collect(read_model(self.run.model).card, answered)
         predictions.write(self.run.predictions)
         names = sorted({sample.site for _, samples in answered for sample in samples})
-        return result.model_copy(update={"sites": {n: predictions.scores_of(n) for n in names}})
+        scores = {name: predictions.scores_of(name) for name in names}
+        return result.model_copy(update={"sites": scores, "holdings": self._sites.holdings()})
 
 
 def context_for(run_path: Path) -> Context:

@@ -11,6 +11,7 @@ from hyperderm.settings import Settings
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.first_model import starting_point
 from hyperderm_server.run_folder import Engine, RunFolder
+from hyperderm_server.tensorboard import require_tensorboard
 from hyperderm_simulation.partitions import deal
 
 
@@ -24,6 +25,13 @@ def deal_data(settings: Settings) -> DealtData:
     return DealtData(deal(dataset.samples, settings), dataset.taxonomy)
 
 
+def check_settings(settings: Settings) -> None:
+    """Refuse a device, package, backbone or earlier model that this machine lacks."""
+    choose_device(settings)
+    require_tensorboard(settings)
+    starting_point(settings)
+
+
 def prepare(
     run: RunFolder,
     settings: Settings,
@@ -33,8 +41,7 @@ def prepare(
     data: DealtData | None = None,
 ) -> None:
     """Make the run folder, once nothing that the user gave can be wrong any more."""
-    choose_device(settings)
-    starting_point(settings)
+    check_settings(settings)
     if centralized:
         settings = settings.changed(
             strategy="fedavg", keep_optimizer=True, clients_per_round=None, masking=False

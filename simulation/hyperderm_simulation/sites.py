@@ -1,6 +1,6 @@
 """The simulated sites of a run folder: who holds which images, and how they share the cores."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +11,7 @@ from hyperderm.data.manifest import read_manifest
 from hyperderm.settings import Machine
 from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
+from hyperderm_server.records import Holding
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.predictions import keep_site_logits
 
@@ -39,6 +40,13 @@ class SimulatedSites:
             on_final=partial(keep_site_logits, self.folder(name)),
             policy=Policy(allow_unmasked=not self.settings.masking),
         )
+
+    def holdings(self) -> dict[str, Holding]:
+        """By the data's own sites, even in a centralized run."""
+        counts: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        for sample in (sample for samples in self.samples.values() for sample in samples):
+            counts[sample.site][sample.split][sample.label] += 1
+        return {site: Holding.model_validate(counts[site]) for site in sorted(counts)}
 
     def folder(self, name: str) -> Path:
         """Hashed, as a site's name is the user's text and need not be a file's."""

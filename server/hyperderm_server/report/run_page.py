@@ -1,0 +1,71 @@
+"""The report on one run."""
+
+from collections.abc import Iterator
+
+from hyperderm.model_file import ModelCard, TrainedModel, read_model
+from hyperderm_server.records import Holding, Result
+from hyperderm_server.report import sections
+from hyperderm_server.report.page import Block, Page, Section
+from hyperderm_server.report.tables import holdings_table, score_table
+from hyperderm_server.report.wording import counted, headline
+from hyperderm_server.run_folder import RunFolder
+
+_SITES_SAY_LITTLE = (
+    "Each site gave only these two scores, and none if it has too few test images. "
+    "The server learned nothing of a site by class."
+)
+
+
+def write_report(run: RunFolder) -> None:
+    result, model, rounds = run.result(), read_model(run.model), run.rounds()
+    sites = {site for record in rounds for site in record.sites}
+    how = "centrally" if run.job.centralized else f"across {counted(len(sites), 'site')}"
+    outcome = (
+        f"reaches {headline(result.test)}" if result.test.n else "had no image to be tested on"
+    )
+    chosen = "the best on validation" if any(r.val.n for r in rounds) else "as nothing validated it"
+    history = (
+        f"This is the model of round {result.best_round} of {rounds[-1].round}, {chosen}. "
+        f"The run took {result.seconds:,.0f} s."
+    )
+    scores = [score_table("Test scores", [("All images", result.test)])] if result.test.n else []
+    Page(
+        title="Centralized run" if run.job.centralized else "Federated run",
+        answer=f"Trained {how}, the {run.job.settings.method} model {outcome}.",
+        notice="",
+        opening=[*scores, history, *_gaps(run, result, model.card)],
+        sections=[
+            sections.learning({"": [rounds]}),
+            *model_sections(result, model),
+            sections.provenance(run.job.settings, result.versions),
+        ],
+    ).write(run.report, run.figures)
+
+
+def model_sections(result: Result, model: TrainedModel) -> list[Section]:
+    """What there is to see of a run's final model and its sites."""
+    return [
+        sections.mistakes(result.confusion, model.card.taxonomy, result.sites, result.holdings),
+        Section("Sites", list(_sites(result, model.card))),
+        sections.prototypes(model),
+    ]
+
+
+def _sites(result: Result, card: ModelCard) -> Iterator[Block]:
+    if any(scores.accuracy is not None for scores in result.sites.values()):
+        caption = "" if result.holdings else _SITES_SAY_LITTLE
+        yield score_table("Test scores by site", list(result.sites.items()), caption)
+    pooled = Holding(train=dict(zip(card.taxonomy.classes, card.class_counts, strict=True)))
+    yield holdings_table(result.holdings or {"All sites": pooled}, card.taxonomy)
+
+
+def _gaps(run: RunFolder, result: Result, card: ModelCard) -> Iterator[str]:
+    """What a reader must know before trusting the scores."""
+    if run.job.settings.data is None and run.job.engine != "deployment":
+        yield "The pictures are the built-in synthetic ones, so the scores mean nothing."
+    for site, reason in result.left_out.items():
+        yield f"The scores lack site {site}: {reason}."
+    known = set(card.taxonomy.classes)
+    tested = (pair for held in result.holdings.values() for pair in held.test.items())
+    if unscored := sum(count for name, count in tested if name not in known):
+        yield f"The scores leave out {counted(unscored, 'test image')} of classes never trained on."
