@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from hyperderm.errors import InputError, RunError
-from hyperderm_cli.commands import inspect, training
+from hyperderm_cli.commands import client, inspect, provision, server, submit, training
 from hyperderm_cli.terminal import showing_progress, stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -14,6 +14,18 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (training.simulate, training.train, training.resume):
     app.command(rich_help_panel="Train on this machine")(command)
 app.command(rich_help_panel="Train on this machine")(inspect.inspect)
+for step in (provision.provision, server.server, client.client, submit.submit):
+    app.command(rich_help_panel="A real federation")(step)
+for chore in (
+    server.status,
+    submit.stop,
+    provision.add_site,
+    provision.revoke_site,
+    provision.make_key,
+    provision.renew,
+    provision.demo_data,
+):
+    app.command(rich_help_panel="Look after a federation")(chore)
 
 
 def _print_version(asked: bool) -> None:

@@ -49,17 +49,19 @@ def log_position(run: RunFolder) -> int:
 
 def relay(run: RunFolder, is_running: Callable[[], bool], position: int = 0) -> None:
     """Repeat what a server in another process logs, until it ends. Raise its failure, if any."""
+    failure = None
     while True:
         was_running = not run.is_finished() and is_running()
         for line in _new_lines(run, position):
             position += len(line) + 1
             with suppress(json.JSONDecodeError):  # a killed server may have left half a line
-                _repeat(line)
+                failure = _repeat(line)  # a real federation may try again after one
         if not was_running:
             break
         time.sleep(0.2)
     if not run.is_finished():
-        raise RunError(f"the server ended early; go on with: hyperderm resume {run.path}")
+        cure = f"go on with: hyperderm resume {run.path}"
+        raise failure or RunError(f"the server ended early; {cure}")
 
 
 def _new_lines(run: RunFolder, position: int) -> list[bytes]:
@@ -70,11 +72,13 @@ def _new_lines(run: RunFolder, position: int) -> list[bytes]:
         return file.read().split(b"\n")[:-1]
 
 
-def _repeat(line: bytes) -> None:
+def _repeat(line: bytes) -> Exception | None:
+    """Log an entry again, or return the failure that it records."""
     entry = json.loads(line)
     if "failure" in entry:
-        raise (InputError if entry["input"] else RunError)(entry["failure"])
+        return (InputError if entry["input"] else RunError)(entry["failure"])
     if entry["progress"]:
         advance(*Progress(*entry["progress"]))
     else:
         log.log(entry["level"], "%s", entry["message"])
+    return None

@@ -62,6 +62,12 @@ def resume(run: options.Run) -> None:
     from hyperderm_simulation.forking import preload
 
     folder = RunFolder.open(run)
+    if folder.job.engine == "deployment" and not folder.is_finished():
+        from hyperderm_server.deployment.submission import resume_submitted
+
+        resume_submitted(folder)
+        show_result(folder)
+        return
     if folder.job.engine == "local" and not folder.is_finished():
         preload()
     from hyperderm_simulation.runs import resume_run

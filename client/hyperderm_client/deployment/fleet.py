@@ -12,8 +12,10 @@ from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
-from flwr.proto.message_pb2 import PullObjectRequest, PushObjectRequest
+from flwr.proto.message_pb2 import PushObjectRequest
 from flwr.proto.node_pb2 import Node
+from flwr.supercore.inflatable.inflatable_protobuf_utils import make_pull_object_fn_protobuf
+from flwr.supercore.inflatable.inflatable_utils import ObjectPullError, pull_objects
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
@@ -72,18 +74,13 @@ class Fleet(FleetHttpClient):
         if not pulled.messages_list:
             return None
         envelope, tree = message_from_proto(pulled.messages_list[0]), pulled.message_object_trees[0]
-        run_id = envelope.metadata.run_id
-        objects = {each: self._pull_object(run_id, each) for each in content_ids(tree)}
-        if not all(objects.values()):
-            return None
+        pull = make_pull_object_fn_protobuf(self.PullObject, self.node, envelope.metadata.run_id)
         try:
-            return unpack(envelope, tree, objects)
+            return unpack(envelope, tree, pull_objects(list(content_ids(tree)), pull))
+        except ObjectPullError:
+            return None
         except ValueError:
             return envelope  # With no content, which the ClientApp refuses as it would any other.
-
-    def _pull_object(self, run_id: int, object_id: str) -> bytes:
-        request = PullObjectRequest(node=self.node, run_id=run_id, object_id=object_id)
-        return self.PullObject(request).object_content
 
     def send(self, reply: Message) -> None:
         """Upload those parts of a reply that the server lacks."""

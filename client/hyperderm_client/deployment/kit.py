@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from hyperderm.deployment.keys import PRIVATE_KEY, read_private_key
-from hyperderm.deployment.kit import Kit
+from hyperderm.deployment.kit import SITE_FILE, Kit
 from hyperderm.errors import InputError
 
 
@@ -22,6 +22,10 @@ class SiteKit(Kit):
                 f"{folder} is not a site's kit; give a KITS/sites/<name> of `hyperderm provision`"
             )
         return kit
+
+    @property
+    def site_file(self) -> Path:
+        return self.folder / SITE_FILE
 
     @property
     def private_key(self) -> ec.EllipticCurvePrivateKey:

@@ -22,6 +22,7 @@ from hyperderm_client.deployment.kit import SiteKit
 
 HEARTBEAT_S = 3
 RETRY_S = 1
+_IDLE_S = 0.05  # Short, because the server holds a question for work until there is some.
 
 
 def check_connection(kit: SiteKit) -> str:
@@ -67,6 +68,8 @@ class SuperNode:
             self._unsent = None
         elif request := self._fleet.receive():
             self._unsent = answer(request)
+        else:
+            time.sleep(_IDLE_S)
         if self._trouble:
             self._trouble = None
             log.info("The server can be reached again.")

@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field, ValidationError
 from hyperderm.errors import InputError
 from hyperderm.files import write_atomically
 
-DEFAULT_PORT = 9092
 SITE_FILE = "site.yaml"
 
 

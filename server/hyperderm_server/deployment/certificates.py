@@ -50,15 +50,15 @@ def create_authority(kit: ServerKit) -> None:
     write_atomically(kit.authority_file, certificate.public_bytes(Encoding.PEM))
 
 
-def issue_certificate(kit: ServerKit, days: float = SERVER_DAYS) -> None:
-    """Sign a certificate for the kit's host, in place of any earlier one."""
+def issue_certificate(kit: ServerKit, host: str, days: float = SERVER_DAYS) -> None:
+    """Sign a certificate for `host`, in place of any earlier one."""
     authority = _read_key(kit.authority_key_file)
     issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key())
     certificate = (
         _draft("hyperderm server", _read_key(kit.server_key_file), days)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .add_extension(x509.SubjectAlternativeName([_host_name(kit.address.host)]), critical=False)
+        .add_extension(x509.SubjectAlternativeName([_host_name(host)]), critical=False)
         .add_extension(issuer, critical=False)
         .sign(authority, hashes.SHA256())
     )

@@ -5,22 +5,28 @@ when the server or the whole machine has restarted.
 """
 
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import Field
 
 from hyperderm.deployment.kit import Record
-from hyperderm.errors import InputError
+from hyperderm.errors import InputError, RunError
 from hyperderm_server.deployment.kit import ServerKit
+
+# A server takes its lock within a second or two of being started.
+_STARTING_S = 10
+# The server looks for a stop whenever it talks to the sites, but not during a warm start.
+_STOPPING_S = 120
 
 Kept = TypeVar("Kept", bound=Record)
 
 
-class Job(Record, frozen=True):
+class Order(Record, frozen=True):
     """A run that the server is to take to its end."""
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
@@ -30,21 +36,16 @@ class Job(Record, frozen=True):
     stop: bool = False
 
 
-class Outcome(Record, frozen=True):
-    kind: Literal["finished", "failed", "refused"]
-    message: str = ""
-
-
 class Presence(Record, frozen=True):
     online: tuple[str, ...] = ()
 
 
 class Control:
     def __init__(self, kit: ServerKit) -> None:
-        self._kit = kit
+        self.kit = kit
         self._folder = kit.folder / "control"
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        self._job_file = self._folder / "job.json"
+        self._order_file = self._folder / "order.json"
         self._presence_file = self._folder / "online.json"
 
     @contextmanager
@@ -53,7 +54,7 @@ class Control:
         try:
             held = self._lock("server").acquire(timeout=1)
         except Timeout:
-            raise InputError(f"a server already runs with {self._kit.folder}") from None
+            raise InputError(f"a server already runs with {self.kit.folder}") from None
         with held:
             self.announce(Presence())
             yield
@@ -64,49 +65,55 @@ class Control:
             return False
         return True
 
+    def wait_for_server(self, seconds: float) -> bool:
+        return _within(seconds, self.server_runs)
+
+    def require_server(self) -> None:
+        if not self.wait_for_server(_STARTING_S):
+            raise InputError(f"no server runs; start `hyperderm server {self.kit.folder}`")
+
     def announce(self, presence: Presence) -> None:
         presence.write(self._presence_file)
 
     def online(self) -> tuple[str, ...]:
         return (_read(Presence, self._presence_file) or Presence()).online
 
-    def job(self) -> Job | None:
-        return _read(Job, self._job_file)
+    def order(self) -> Order | None:
+        return _read(Order, self._order_file)
 
     def check_idle(self) -> None:
-        if job := self.job():
+        if order := self.order():
             raise InputError(
-                f"the server is busy with {job.run}; "
-                f"wait, or run `hyperderm stop {self._kit.folder}`"
+                f"the server is busy with {order.run}; "
+                f"wait, or run `hyperderm stop {self.kit.folder}`"
             )
 
-    def post(self, job: Job) -> None:
-        with self._lock("job"):
+    def post(self, order: Order) -> None:
+        with self._lock("order"):
             self.check_idle()
-            job.write(self._job_file)
+            order.write(self._order_file)
 
-    def ask_to_stop(self) -> Job | None:
-        with self._lock("job"):
-            if job := self.job():
-                job.model_copy(update={"stop": True}).write(self._job_file)
-            return job
+    def stop(self) -> Order | None:
+        """End the current run, if there is one. It can be resumed."""
+        with self._lock("order"):
+            if not (order := self.order()):
+                return None
+            order.model_copy(update={"stop": True}).write(self._order_file)
+        self.wait_until_done(order)
+        return order
 
-    def conclude(self, job: Job, outcome: Outcome) -> None:
-        with self._lock("job"):
-            try:
-                outcome.write(self._outcome_file(job))
-            finally:  # Even on a full disk, or the server would start the job over and over.
-                self._job_file.unlink(missing_ok=True)
+    def wait_until_done(self, order: Order) -> None:
+        if not _within(_STOPPING_S, lambda: not (self.is_pending(order) and self.server_runs())):
+            raise RunError(f"the server has not let go of {order.run}; restart it")
+        if self.is_pending(order):  # No server is left to do so.
+            self.conclude()
 
-    def is_pending(self, job: Job) -> bool:
-        return (current := self.job()) is not None and current.id == job.id
+    def conclude(self) -> None:
+        with self._lock("order"):
+            self._order_file.unlink(missing_ok=True)
 
-    def outcome(self, job: Job) -> Outcome:
-        unrecorded = Outcome(kind="failed", message="the run ended; the server's log says why")
-        return _read(Outcome, self._outcome_file(job)) or unrecorded
-
-    def _outcome_file(self, job: Job) -> Path:
-        return self._folder / f"outcome-{job.id}.json"
+    def is_pending(self, order: Order) -> bool:
+        return (current := self.order()) is not None and current.id == order.id
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self._folder / f"{name}.lock")
@@ -116,3 +123,10 @@ def _read(kind: type[Kept], path: Path) -> Kept | None:
     with suppress(FileNotFoundError):
         return kind.read(path)
     return None
+
+
+def _within(seconds: float, condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (holds := condition()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return holds

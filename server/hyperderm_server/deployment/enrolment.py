@@ -27,11 +27,15 @@ def provision(kits: Path, host: str, port: int, names: Sequence[str]) -> ServerK
         _check_empty(folder)
     _begin_kit(kit, address)
     create_authority(kit)
-    issue_certificate(kit)
-    Register().write(kit.register_file)
+    issue_certificate(kit, host)
+    Register(sites={}, revoked=[]).write(kit.register_file)
     for name, folder in site_folders.items():
         add_site(kit, name, folder)
     return kit
+
+
+def holds_federation(kits: Path) -> bool:
+    return ServerKit(kits / "server").register_file.exists()
 
 
 def site_folder(kit: ServerKit, name: str) -> Path:
@@ -59,6 +63,14 @@ def revoke_site(kit: ServerKit, name: str) -> None:
             enrolled = ", ".join(register.sites) or "none"
             raise InputError(f"no site is named {name!r}; the enrolled sites are {enrolled}")
         register.revoked.append(register.sites.pop(name))
+
+
+def renew(kit: ServerKit, host: str | None = None, port: int | None = None) -> None:
+    """Issue a new server certificate, for a new address if one is given. No site enrols again."""
+    address = kit.address
+    moved = Address(host=_checked_host(host or address.host), port=port or address.port)
+    issue_certificate(kit, moved.host)
+    moved.write(kit.address_file)
 
 
 def _begin_kit(kit: Kit, address: Address) -> None:

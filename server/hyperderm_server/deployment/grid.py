@@ -13,6 +13,9 @@ from hyperderm.deployment.parcels import pack
 from hyperderm.wire.faults import Fault
 from hyperderm_server.deployment.superlink import SuperLink
 
+# The address of a site that has not connected. A message to it fails at once.
+NO_NODE = 0
+
 
 class FleetGrid(InMemoryGrid):
     def __init__(self, link: SuperLink, may_go_on: Callable[[], None]) -> None:
@@ -21,6 +24,7 @@ class FleetGrid(InMemoryGrid):
         self._board, self._bell = link.board, link.bell
         self._may_go_on = may_go_on
         self._asked: dict[str, Message] = {}
+        self.lost_a_site = False
         self.set_run(self._board.begin_run())
 
     def close(self) -> None:
@@ -55,6 +59,7 @@ class FleetGrid(InMemoryGrid):
         except ValueError:
             return Message(Error(Fault.MALFORMED), reply_to=request)
         if reply is None and request.metadata.dst_node_id not in online:
+            self.lost_a_site |= request.metadata.dst_node_id != NO_NODE
             return Message(Error(Fault.OFFLINE), reply_to=request)
         return reply
 

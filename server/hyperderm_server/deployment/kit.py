@@ -14,9 +14,9 @@ from hyperderm.errors import InputError
 class Register(Record, frozen=True):
     """The only source of sites' names: a key is a site because it stands here."""
 
-    sites: dict[str, str] = {}
+    sites: dict[str, str]
     """Name to public key."""
-    revoked: list[str] = []
+    revoked: list[str]
     """Public keys that were withdrawn."""
 
     def name_of(self, key: str) -> str | None:

@@ -47,6 +47,9 @@ class SuperLink:
     def start(self) -> None:
         threading.Thread(target=self._server.run, args=([self._socket],), daemon=True).start()
 
+    def stop(self) -> None:
+        self._server.should_exit = self._server.force_exit = True
+
     def load_certificate(self) -> None:
         """Present the kit's certificate from now on, so that renewing needs no restart."""
         kit = self._kit

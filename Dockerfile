@@ -1,0 +1,21 @@
+# One image for the server and the sites. It adds nothing to the `hyperderm` command.
+FROM python:3.12-slim
+
+# A layer of its own, as it is most of the image. An index of CPU builds makes it far smaller.
+ARG TORCH_INDEX=
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision
+
+COPY . /source
+RUN pip install --no-cache-dir /source && rm -r /source
+
+# The host's own ids, so that its data can be read and its run folders written.
+ARG UID=1000
+ARG GID=1000
+# A new volume takes the owner of the folder that it is mounted on.
+RUN useradd --non-unique --uid "$UID" --no-create-home --home-dir /state hyperderm \
+    && install -d -o "$UID" -g "$GID" /state /work /kit /data /kits /kits/server /kits/sites \
+        /demo /kits/sites/a /kits/sites/b /kits/sites/c /kits/sites/d /demo/a /demo/b /demo/c /demo/d
+USER $UID:$GID
+WORKDIR /work
+
+ENTRYPOINT ["hyperderm"]

@@ -1,0 +1,100 @@
+"""What a site keeps of each run: its list of images, the final model, and a way to train alone."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import yaml
+from numpy.typing import NDArray
+
+from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data.manifest import read_manifest, restore, write_manifest
+from hyperderm.files import write_atomically
+from hyperderm.model_file import MODEL_FILE_NAME, TrainedModel, write_model
+from hyperderm.network import Backbone
+from hyperderm.network.flat import FlatWeights, Vector
+from hyperderm.progress import log
+from hyperderm.settings import Architecture, DataSettings, Machine
+from hyperderm.taxonomy import Taxonomy
+from hyperderm.wire.packet import Arrays
+from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
+from hyperderm_client.deployment.site_file import SiteSettings
+
+Reporter = Callable[[Path, TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
+"""Writes, into a folder, the report on a model's logits for some samples."""
+
+
+class Archive:
+    """A folder for each run under `runs`. All methods are about the run that was last noted."""
+
+    def __init__(self, runs: Path, settings: SiteSettings, report: Reporter) -> None:
+        self._runs, self._settings, self._report = runs, settings, report
+        self.folder = runs
+        self._samples: dict[Frame, list[Sample]] = {}
+
+    def note(self, request: AnyRequest, arrays: Arrays) -> None:
+        """Call before a request is answered."""
+        if (folder := self._runs / request.run) != self.folder:
+            log.info("Taking part in run %s.", request.run)
+            folder.mkdir(parents=True, exist_ok=True)
+            self.folder, self._samples = folder, {}
+        match request:
+            case Survey() if "weights" in arrays:
+                self._keep_first_backbone(request.recipe.only(Architecture), arrays["weights"])
+            case Train():
+                log.info("Training round %d.", request.round)
+            case Score(split="val"):
+                self._keep_recipe(request, request.round)
+
+    def samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
+        """The images that the run started with here, even after a restart."""
+        if frame not in self._samples:
+            self._samples = {frame: self._read_samples(taxonomy, frame)}
+        return self._samples[frame]
+
+    def _read_samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
+        manifest, cores = self.folder / "images.csv", self._settings.cores
+        if manifest.exists():
+            samples = read_manifest(manifest)
+            restore(samples, frame, cores)
+        else:
+            data = self._settings.only(DataSettings)
+            samples = load_dataset(data, frame, taxonomy=taxonomy, cores=cores).samples
+            write_manifest(manifest, samples)
+        return samples
+
+    def _keep_first_backbone(self, architecture: Architecture, weights: Vector) -> None:
+        """What the federation starts from, so that training alone needs no download."""
+        backbone = Backbone(architecture)
+        FlatWeights(backbone).write(weights)
+        state = {name: each.contiguous() for name, each in backbone.model.state_dict().items()}
+        write_atomically(self._backbone_file, safetensors.torch.save(state))
+
+    def _keep_recipe(self, request: Request, rounds: int) -> None:
+        """Write `alone.yaml`: the run's recipe on this site's data and split, for `train`."""
+        own = self._settings.model_dump(
+            mode="json", include={*DataSettings.model_fields, *Machine.model_fields}
+        )
+        tree = [_nested(path) for path in request.taxonomy.paths]
+        alone = request.recipe.model_dump(mode="json") | own
+        alone |= {"rounds": rounds, "taxonomy": "taxonomy.yaml"}
+        if self._backbone_file.exists():
+            alone["weights"] = self._backbone_file.name
+        write_atomically(self.folder / "taxonomy.yaml", yaml.safe_dump(tree))
+        write_atomically(self.folder / "alone.yaml", yaml.safe_dump(alone, sort_keys=False))
+
+    def keep_final(
+        self, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
+    ) -> None:
+        write_model(self.folder / MODEL_FILE_NAME, model)
+        self._report(self.folder, model, samples, logits)
+        log.info("The final model and this site's own report are in %s.", self.folder)
+
+    @property
+    def _backbone_file(self) -> Path:
+        return self.folder / "first-backbone.safetensors"
+
+
+def _nested(path: Sequence[str]) -> object:
+    return {path[0]: [_nested(path[1:])]} if path[1:] else path[0]

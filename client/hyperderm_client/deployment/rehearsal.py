@@ -1,0 +1,52 @@
+"""`client --check`: try the data and the connection, and say what would leave. Nothing does."""
+
+from collections import Counter
+
+from hyperderm.compute import choose_device, usable_cores
+from hyperderm.data import Frame, load_dataset
+from hyperderm.settings import Architecture, DataSettings
+from hyperderm.wire.requests import FEWEST_IMAGES_FOR_PUBLIC_SCORES
+from hyperderm_client.deployment.kit import SiteKit
+from hyperderm_client.deployment.site_file import SiteSettings
+from hyperderm_client.deployment.supernode import check_connection
+from hyperderm_client.policy import Policy
+
+_WAIVERS = {
+    "allow_unmasked": "a server with masking off sees all of these for this site alone",
+    "allow_repeated_exchange": "two sums of one update over different sites may reveal a site",
+    "allow_repeated_survey": "two sums of the statistics over different sites may reveal a site",
+}
+
+
+def rehearse(kit: SiteKit, settings: SiteSettings) -> list[str]:
+    """The lines of the verdict. Raises what would stop this site from taking part."""
+    device = choose_device(settings)
+    data = load_dataset(settings.only(DataSettings), Frame.of(Architecture()), cores=settings.cores)
+    name = check_connection(kit)
+    splits = Counter(sample.split for sample in data.samples)
+    return [
+        f"Data: {len(data.samples):,} usable images, {len(data.left_out):,} left out.",
+        f"Machine: {device.type}, {usable_cores(settings)} cores.",
+        f"Connection: {kit.address} is verified, and knows this site as {name}.",
+        "",
+        "Would leave in the clear:",
+        f"  the name {name}, and its number of training images: {splits['train']:,}",
+        f"  {_scores('validation', splits['val'])}",
+        f"  {_scores('test', splits['test'])}",
+        f"Would leave masked, to be read only in a sum over {settings.fewest_sites} sites or more:",
+        "  class counts, and the sums and second moment of the images' features",
+        "  each round's change to the model, with its training loss",
+        "  confusion matrices and histograms of the model's scores",
+        *_waived(settings),
+        "Never leaves: images, file names, patient or lesion ids, the text of errors.",
+    ]
+
+
+def _scores(split: str, images: int) -> str:
+    if images < FEWEST_IMAGES_FOR_PUBLIC_SCORES:
+        return f"no {split} score: {images} images are fewer than {FEWEST_IMAGES_FOR_PUBLIC_SCORES}"
+    return f"accuracy and balanced accuracy on its {split} images"
+
+
+def _waived(policy: Policy) -> list[str]:
+    return [f"Waived by {key}: {risk}." for key, risk in _WAIVERS.items() if getattr(policy, key)]

@@ -1,0 +1,93 @@
+"""Taking one submitted run to its end, through the outages of a real network."""
+
+import math
+import time
+from collections.abc import Mapping
+from contextlib import closing
+
+from flwr.app import Context, RecordDict
+
+from hyperderm.errors import RunError
+from hyperderm.progress import log
+from hyperderm_server.app import build_server_app
+from hyperderm_server.deployment.control import Control, Order
+from hyperderm_server.deployment.grid import NO_NODE, FleetGrid
+from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_server.records import Result
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.run_log import recording
+
+# A site that dies of the round itself, as for lack of memory, would otherwise be asked for ever.
+MOST_TRIES_OF_A_ROUND = 3
+
+
+class Conductor:
+    """The `Venue` of a real federation."""
+
+    one_machine = False
+
+    def __init__(self, order: Order, control: Control, link: SuperLink) -> None:
+        self.run = RunFolder.open(order.run)
+        self._order, self._control, self._link = order, control, link
+        self._nodes: dict[str, int] = {}
+
+    def roster(self) -> Mapping[str, int]:
+        """Every enrolled site: one that is offline is named, and counts against the quorum."""
+        self._nodes |= self._link.board.online()
+        return {name: self._nodes.get(name, NO_NODE) for name in self._control.kit.register.sites}
+
+    def complete(self, result: Result) -> Result:
+        return result
+
+    def conduct(self) -> None:
+        """Raises what ended the run, if that was not its last round. The run's log has it too."""
+        tried_at: list[int] = []
+        while True:
+            with recording(self.run):
+                self._wait_for_sites()
+            with closing(FleetGrid(self._link, self._check_not_stopped)) as grid:
+                try:
+                    return self._attempt(grid)
+                except RunError:
+                    tried_at.append(len(self.run.rounds()))
+                    tries = tried_at.count(tried_at[-1])
+                    if not grid.lost_a_site or tries == MOST_TRIES_OF_A_ROUND or self._is_stopped():
+                        raise
+            with recording(self.run):
+                log.warning("Too many sites were lost. The round starts again once they are back.")
+
+    def _attempt(self, grid: FleetGrid) -> None:
+        self._nodes = {}
+        context = Context(grid.run.run_id, grid.node.node_id, {}, RecordDict(), {})
+        build_server_app(lambda _grid, _context: self)(grid, context)
+
+    def _wait_for_sites(self) -> None:
+        wait_s = self._order.wait_s
+        deadline = time.monotonic() + wait_s
+        if missing := self._missing():
+            log.info("Waiting up to %g s for %s to connect.", wait_s, ", ".join(missing))
+        while (missing := self._missing()) and time.monotonic() < deadline:
+            if self._is_stopped():
+                raise self._resumable("the run was stopped")
+            time.sleep(0.1)
+        enrolled = len(self._control.kit.register.sites)
+        needed = math.ceil(self.run.job.settings.quorum * enrolled)
+        if enrolled - len(missing) < needed:
+            raise self._resumable(
+                f"{enrolled - len(missing)} of {enrolled} sites are online and the quorum is "
+                f"{needed}; start `hyperderm client` at {', '.join(missing)}"
+            )
+
+    def _missing(self) -> list[str]:
+        return sorted(self._control.kit.register.sites.keys() - self._link.board.online().keys())
+
+    def _is_stopped(self) -> bool:
+        order = self._control.order()
+        return order is None or order.stop
+
+    def _check_not_stopped(self) -> None:
+        if self._is_stopped():
+            raise RunError("the run was stopped")
+
+    def _resumable(self, cause: str) -> RunError:
+        return RunError(f"{cause}; then go on with: hyperderm resume {self.run.path}")

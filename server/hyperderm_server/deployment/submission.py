@@ -1,0 +1,99 @@
+"""Handing a run to the server, and following it from another process."""
+
+import time
+from pathlib import Path
+
+from hyperderm.deployment.kit import Record
+from hyperderm.errors import InputError, RunError
+from hyperderm.progress import log
+from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
+from hyperderm.taxonomy import dermoscopy, read_taxonomy
+from hyperderm_server.deployment.certificates import warn_of_expiry
+from hyperderm_server.deployment.control import Control, Order
+from hyperderm_server.deployment.kit import ServerKit
+from hyperderm_server.first_model import starting_point
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.run_log import log_position, relay
+from hyperderm_server.tensorboard import require_tensorboard
+
+_SUBMITTED = "submitted.json"
+
+
+class _Submitted(Record, frozen=True):
+    """What `resume` needs beyond the run itself."""
+
+    kit: Path
+    wait_s: float
+
+
+def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: float) -> RunFolder:
+    """Start a run and follow it. It goes on at the server if this process ends."""
+    launched, run = time.time(), RunFolder.vacant(out, "submit")
+    control.check_idle()
+    if not control.kit.register.sites:
+        raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
+    warn_of_expiry(control.kit)
+    settings = _for_real_sites(settings)
+    taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
+    require_tensorboard(settings)
+    starting_point(settings)
+    with run.creating(settings, taxonomy, "deployment"):
+        _Submitted(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
+    run.mark_launch(launched)
+    _post_and_follow(control, run, wait_s)
+    return run
+
+
+def resume_submitted(run: RunFolder) -> None:
+    """Go on with a submitted run, or follow it again if the server is still at it."""
+    submitted = _Submitted.read(run.path / _SUBMITTED)
+    control = Control(ServerKit.open(submitted.kit))
+    control.require_server()
+    order = control.order()
+    if order and order.run == run.path:
+        _follow(control, order, run, log_position(run))
+    else:
+        _post_and_follow(control, run, submitted.wait_s)
+
+
+def _for_real_sites(settings: Settings) -> Settings:
+    """Masking is on unless turned off, and how data is read and split is each site's business."""
+    fields = {*DataSettings.model_fields, *PartitionSettings.model_fields} - {"taxonomy"}
+    defaults = Settings().model_dump(include=fields)
+    if ignored := [key for key, value in defaults.items() if getattr(settings, key) != value]:
+        log.warning("Ignoring %s: each site reads and splits its own data.", ", ".join(ignored))
+    return settings.changed(**defaults, masking=settings.masking is not False)
+
+
+def _post_and_follow(control: Control, run: RunFolder, wait_s: float) -> None:
+    position, order = log_position(run), Order(run=run.path, wait_s=wait_s)
+    control.post(order)
+    _follow(control, order, run, position)
+
+
+def _follow(control: Control, order: Order, run: RunFolder, position: int) -> None:
+    def is_running() -> bool:
+        if control.is_pending(order) and not control.server_runs():
+            _wait_for_restart(control, order)
+        return control.is_pending(order)
+
+    try:
+        relay(run, is_running, position)
+    except KeyboardInterrupt:
+        log.warning(
+            "The run goes on at the server. Follow it with `hyperderm resume %s`, "
+            "or end it with `hyperderm stop %s`.",
+            run.path,
+            control.kit.folder,
+        )
+        raise SystemExit(130) from None
+    control.wait_until_done(order)  # The next submit would find the server busy.
+
+
+def _wait_for_restart(control: Control, order: Order) -> None:
+    log.warning("The server is down. Waiting up to %g s for it to start again.", order.wait_s)
+    if not control.wait_for_server(order.wait_s):
+        raise RunError(
+            f"the server is down; the run goes on when `hyperderm server {control.kit.folder}` "
+            "is started again"
+        )

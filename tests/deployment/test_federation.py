@@ -1,0 +1,156 @@
+"""One server and three sites, as separate processes over TLS, through the installed commands."""
+
+import json
+
+import psutil
+import pytest
+
+from deployment.harness import PLANTED, Federation, json_lines, wait_for
+from hyperderm.errors import RunError
+from hyperderm.settings import load_settings
+from hyperderm_server.deployment.submission import resume_submitted, submit_run
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation.runs import start_run
+from support import hyperderm, tiny, tiny_options
+
+SITES = ["a", "b", "c"]
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    with Federation(tmp_path_factory.mktemp("federation"), SITES) as federation:
+        federation.start_all()
+        yield federation
+
+
+@pytest.fixture(scope="module")
+def run(federation):
+    out = federation.folder / "run"
+    federation.start("submit", "submit", federation.kit.folder, "--out", out, *tiny_options())
+    federation.ended("submit")
+    return RunFolder.open(out)
+
+
+@pytest.fixture(scope="module")
+def site_folder(federation, run):
+    return federation.site_kit("a") / "state" / "runs" / run.job.name
+
+
+def test_the_result_is_the_simulations(federation, run):
+    simulated = federation.simulate(run)
+    assert run.model.read_bytes() == simulated.model.read_bytes()
+    assert run.result().test == simulated.result().test
+
+
+def test_submit_shows_progress_and_leaves_the_usual_folder(federation, run):
+    assert all(f"Round {number}: " in federation.output("submit") for number in range(3))
+    assert [record.sites for record in run.rounds()] == [SITES] * 3
+    assert run.job.settings.masking is True
+    assert all(file.stat().st_size for file in (run.config, run.model, run.result_file, run.report))
+
+
+def test_status_lists_the_sites_that_are_online(federation):
+    status = json.loads(hyperderm("status", federation.kit.folder, "--json").stdout)
+    assert status["sites"] == dict.fromkeys(SITES, "online")
+
+
+def test_the_server_learns_nothing_by_class_and_site(run):
+    for scores in run.result().sites.values():
+        told = {name for name, value in scores.model_dump().items() if value}
+        assert told == {"accuracy", "balanced_accuracy"}
+
+
+def test_nothing_contacts_anyone_but_the_server(federation, run):
+    port = federation.kit.address.port
+    assert not federation.contacts("server") | federation.contacts("submit")
+    for name in SITES:
+        assert f"127.0.0.1:{port}" in federation.contacts(name)
+        assert federation.contacts(name) <= {
+            f"{host}:{port}" for host in ("localhost", "127.0.0.1", "::1")
+        }
+
+
+def test_the_server_has_one_port_and_a_site_has_none(federation, run):
+    def listening(name):
+        sockets = psutil.Process(federation.running[name].pid).net_connections("all")
+        return [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+
+    assert listening("server") == [("127.0.0.1", federation.kit.address.port)]
+    assert not any(listening(name) for name in SITES)
+
+
+def test_each_site_keeps_an_audit_log(federation, run):
+    entries = [entry for entry in federation.audit("a") if entry.get("run") == run.job.name]
+    assert [(entry["kind"], entry.get("round")) for entry in entries][:3] == [
+        ("survey", None),
+        ("score", 0),
+        ("train", 1),
+    ]
+    assert all(entry["masking"] == "mask" and entry["public"]["size"] == 72 for entry in entries)
+
+
+def test_a_site_gets_the_model_and_its_own_report(run, site_folder):
+    assert (site_folder / "model.safetensors").read_bytes() == run.model.read_bytes()
+    assert "own report" in (site_folder / "report.html").read_text()
+
+
+def test_a_site_trains_alone_on_the_same_split_and_first_weights(site_folder, tmp_path):
+    settings = load_settings(site_folder / "alone.yaml")
+    assert settings.weights == str(site_folder / "first-backbone.safetensors")
+    alone = start_run(settings, tmp_path / "alone", centralized=True)
+    assert len(alone.rounds()) == 3
+    assert alone.result().test.n == 24
+
+
+def test_check_tests_data_and_connection_and_sends_nothing(federation, run):
+    sent, kit = federation.audit("a"), federation.site_kit("a")
+    said = hyperderm("client", kit, federation.data / "a.csv", "--check").stdout
+    assert "120 usable images" in said
+    assert "knows this site as a" in said
+    assert "Would leave masked" in said
+    assert federation.audit("a") == sent
+
+
+def test_a_site_answers_no_server_that_turns_masking_off(federation, run, tmp_path):
+    with pytest.raises(RunError, match="0 of 3 sites answered"):
+        submit_run(federation.control, tiny(masking=False), tmp_path / "run", wait_s=5)
+    assert "error" in federation.audit("a")[-1]
+
+
+def test_a_run_outlives_submit_and_can_be_stopped_and_resumed(federation, run, tmp_path):
+    out, kit = RunFolder(tmp_path / "run"), federation.kit.folder
+    options = tiny_options(rounds=6, local_epochs=4, seed=1)
+    federation.start("second", "submit", kit, "--out", out.path, *options)
+    wait_for(out.rounds)
+    federation.kill("second")
+    done = len(out.rounds())
+    wait_for(lambda: len(out.rounds()) > done)
+    assert federation.control.stop().run == out.path
+    assert not out.is_finished()
+    assert "was stopped" in json_lines(out.log)[-1]["failure"]
+    resume_submitted(out)
+    assert [record.round for record in out.rounds()] == list(range(7))
+
+
+def test_a_planted_file_name_never_reaches_the_server(federation, run, tmp_path):
+    """Not in a good run, and not in the error of a site whose table names a file as a label."""
+    table = federation.data / "c.csv"
+    before = table.read_text()
+    table.write_text(before.replace(",nv,", f",{PLANTED}.png,", 1))
+    try:
+        with pytest.raises(RunError, match="resume"):
+            submit_run(federation.control, tiny(), tmp_path / "run", wait_s=5)
+    finally:
+        table.write_text(before)
+    assert PLANTED in federation.output("c")
+    assert b"BAD_DATA" in federation.received()
+    assert PLANTED.encode() not in federation.received()
+    for file in (*run.path.rglob("*.*"), *(tmp_path / "run").iterdir()):
+        assert PLANTED.encode() not in file.read_bytes()
+
+
+def test_a_site_that_is_revoked_while_it_runs_is_told(federation, run):
+    """Last, as it leaves the federation too small."""
+    hyperderm("revoke-site", federation.kit.folder, "c")
+    assert "has been revoked" in federation.ended("c", status=2)
+    assert federation.control.online() == ("a", "b")

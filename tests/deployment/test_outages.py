@@ -1,0 +1,93 @@
+"""Processes really killed and links really cut, each in the middle of a round."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from deployment.harness import Federation, wait_for
+from deployment.namespaces import Network, needs_namespaces
+from hyperderm_server.run_folder import RunFolder
+from support import tiny_options
+
+pytestmark = pytest.mark.long
+ROUNDS = 4
+
+
+def submit_and_reach_round_two(federation):
+    """Return while every site is training, which takes it a second or more."""
+    federation.start_all()
+    run = RunFolder(federation.folder / "run")
+    options = tiny_options(rounds=ROUNDS, local_epochs=40)
+    federation.start("submit", "submit", federation.kit.folder, "--out", run.path, *options)
+    wait_for(lambda: "Training round 2" in federation.output("c"))
+    assert len(run.rounds()) == 2
+    return run
+
+
+def assert_finished_with_at_most_one_round_redone(federation, run):
+    federation.ended("submit")
+    assert run.is_finished()
+    assert [record.round for record in run.rounds()] == list(range(ROUNDS + 1))
+    trained = Counter(
+        entry["round"] for entry in federation.audit("a") if entry.get("kind") == "train"
+    )
+    assert {number for number, times in trained.items() if times > 1} <= {2}
+
+
+def test_a_site_killed_for_good_is_left_out(tmp_path):
+    with Federation(tmp_path, ["a", "b", "c", "d"]) as federation:
+        run = submit_and_reach_round_two(federation)
+        federation.kill("c")
+        assert_finished_with_at_most_one_round_redone(federation, run)
+        assert [record.sites for record in run.rounds()[2:]] == [["a", "b", "d"]] * (ROUNDS - 1)
+        assert "Site c is left out" in federation.output("submit")
+        assert list(run.result().left_out) == ["c"]
+
+
+def test_a_killed_site_that_the_sum_needs_is_waited_for(tmp_path):
+    with Federation(tmp_path, ["a", "b", "c"]) as federation:
+        run = submit_and_reach_round_two(federation)
+        federation.kill("c")
+        federation.start_site("c")
+        assert_finished_with_at_most_one_round_redone(federation, run)
+        assert run.model.read_bytes() == federation.simulate(run).model.read_bytes()
+
+
+def test_a_restarted_server_takes_its_run_up_again(tmp_path):
+    with Federation(tmp_path, ["a", "b", "c"]) as federation:
+        run = submit_and_reach_round_two(federation)
+        federation.kill("server")
+        federation.start_server()
+        assert_finished_with_at_most_one_round_redone(federation, run)
+        assert "Going on from round 2" in federation.output("submit")
+        assert run.model.read_bytes() == federation.simulate(run).model.read_bytes()
+
+
+@needs_namespaces
+@pytest.mark.parametrize("host", ["c", "server"])
+def test_a_cut_link_is_outlasted(tmp_path, host):
+    """A site's is cut for a moment, and the server's until it has given up on every site."""
+    with Network() as network, Federation(tmp_path, ["a", "b", "c"], network) as federation:
+        run = submit_and_reach_round_two(federation)
+        network.cut(host)
+        time.sleep(8)
+        if host == "server":
+            wait_for(lambda: "starts again" in federation.output("submit"))
+        assert len(run.rounds()) == 2
+        network.mend(host)
+        assert_finished_with_at_most_one_round_redone(federation, run)
+        assert run.model.read_bytes() == federation.simulate(run).model.read_bytes()
+
+
+def test_submit_gives_up_on_sites_that_never_come_and_resume_goes_on(tmp_path):
+    with Federation(tmp_path, ["a", "b", "c"]) as federation:
+        federation.start_server()
+        options = ("--out", tmp_path / "run", "--wait", 1, *tiny_options())
+        federation.start("submit", "submit", federation.kit.folder, *options)
+        assert "0 of 3 sites are online" in federation.ended("submit", status=1)
+        for name in federation.names:
+            federation.start_site(name)
+        wait_for(lambda: len(federation.control.online()) == 3)
+        federation.start("resume", "resume", tmp_path / "run")
+        assert "Round 2: " in federation.ended("resume")

@@ -1,0 +1,43 @@
+"""`watched.py STEM ARGUMENTS...` is `hyperderm ARGUMENTS...` with its traffic on record."""
+
+import sys
+from pathlib import Path
+
+from hyperderm_cli.main import main
+
+stem = sys.argv.pop(1)
+
+
+def note(suffix, content):
+    with Path(f"{stem}.{suffix}").open("ab") as file:
+        file.write(content)
+
+
+def note_contact(event, arguments):
+    if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        note("contacts", "{}:{}\n".format(*arguments[1]).encode())
+    elif event == "socket.getaddrinfo":
+        note("contacts", "{}:{}\n".format(*arguments).encode())
+
+
+def tap_the_server():
+    from hyperderm_server.deployment.gates import OuterGate
+
+    enter = OuterGate.__call__
+
+    async def tapped(self, scope, receive, send):
+        async def receive_noted():
+            message = await receive()
+            note("received", message.get("body", b""))
+            return message
+
+        note("received", repr(scope["headers"]).encode())
+        await enter(self, scope, receive_noted, send)
+
+    OuterGate.__call__ = tapped
+
+
+sys.addaudithook(note_contact)
+if sys.argv[1] == "server":
+    tap_the_server()
+main()
