@@ -6,14 +6,27 @@ from typing import Annotated, NoReturn
 import typer
 
 from hyperderm.errors import InputError, RunError
-from hyperderm_cli.commands import client, inspect, provision, server, submit, training
+from hyperderm_cli.commands import (
+    client,
+    compare,
+    evaluate,
+    inspect,
+    predict,
+    provision,
+    report,
+    server,
+    submit,
+    training,
+)
 from hyperderm_cli.terminal import showing_progress, stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (training.simulate, training.train, training.resume):
+for command in (training.simulate, training.train, compare.compare, training.resume, report.report):
     app.command(rich_help_panel="Train on this machine")(command)
 app.command(rich_help_panel="Train on this machine")(inspect.inspect)
+for use in (evaluate.evaluate, predict.predict):
+    app.command(rich_help_panel="Use a model")(use)
 for step in (provision.provision, server.server, client.client, submit.submit):
     app.command(rich_help_panel="A real federation")(step)
 for chore in (

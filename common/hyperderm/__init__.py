@@ -1,1 +1,30 @@
 """The library: settings, taxonomy, data, network, metrics and wire format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from hyperderm.prediction import Predictor
+
+__all__ = ["load"]
+
+
+def load(
+    model: str | Path,
+    *,
+    frequencies: Mapping[str, float] | str | Path | None = None,
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
+) -> "Predictor":
+    """Open a model file or a run folder for prediction.
+
+    `frequencies` are a clinic's own counts or shares of each class, or a YAML file of them.
+    """
+    # Imported here, so that importing any part of the library does not import PyTorch.
+    from hyperderm.model_file import read_model
+    from hyperderm.prediction import Predictor
+    from hyperderm.settings import Machine
+    from hyperderm.settings.loading import check
+
+    machine = check(Machine, {"device": device})
+    return Predictor(read_model(Path(model)), machine, frequencies)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from hyperderm.calibration import Calibration
+from hyperderm.calibration import Calibration, Trust
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
 from hyperderm.settings.schema import Architecture, Checked
@@ -20,6 +20,8 @@ class ModelCard(Checked):
     class_counts: tuple[int, ...]
     """Training images of each class, over all sites."""
     calibration: Calibration
+    trust: Trust | None = None
+    """Measured on the test split."""
 
 
 class TrainedModel(NamedTuple):

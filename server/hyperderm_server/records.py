@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from pydantic import BaseModel
 
+from hyperderm.calibration import Trust
 from hyperderm.scores import Scores
 
 _PACKAGES = ("hyperderm", "flwr", "torch", "torchvision", "timm", "geoopt", "numpy", "pillow")
@@ -53,6 +54,8 @@ class Result(BaseModel):
     sites: dict[str, Scores]
     left_out: dict[str, str]
     """Sites that `test` lacks, with the reason."""
+    trust: Trust | None = None
+    """Calibration, referral and node, on the same images as `test`."""
     confusion: list[list[int]] = []
     """Test images over all sites: a row for each true class, in the order of `test.recall`."""
     holdings: dict[str, Holding] = {}

@@ -1,0 +1,37 @@
+"""`evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hyperderm_cli import options
+
+
+def evaluate(
+    model: options.Model,
+    data: Annotated[
+        Path | None,
+        Argument(help="A folder or a table. With a split, its test rows.", show_default=False),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Also score each value of a column; may be repeated."),
+    ] = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Score a model on labelled images, with 95% intervals."""
+    from hyperderm.compute import dedicate_process, usable_cores
+    from hyperderm.evaluation import evaluate_file
+    from hyperderm.settings import load_settings
+    from hyperderm_cli.evaluation_tables import show_evaluation
+
+    settings = load_settings(config, overrides or (), data=data)
+    dedicate_process(usable_cores(settings))
+    evaluation = evaluate_file(model, settings, by or ())
+    if as_json:
+        print(evaluation.model_dump_json(indent=2))
+    else:
+        show_evaluation(evaluation)

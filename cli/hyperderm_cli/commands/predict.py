@@ -1,0 +1,82 @@
+"""`predict`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hyperderm.errors import InputError
+from hyperderm.progress import log
+from hyperderm_cli import options
+
+if TYPE_CHECKING:
+    from hyperderm.prediction import Prediction
+
+
+class Format(StrEnum):
+    csv = "csv"
+    jsonl = "jsonl"
+    table = "table"
+
+
+def predict(
+    model: options.Model,
+    paths: Annotated[list[Path], Argument(help="Image files or folders.", show_default=False)],
+    refer: Annotated[bool, Option("--refer", help="Add the referral flag.")] = False,
+    top: Annotated[int, Option(min=1, metavar="K", help="The length of the differential.")] = 3,
+    frequencies: Annotated[
+        Path | None, Option(metavar="FILE", help="Your clinic's count of each class, as YAML.")
+    ] = None,
+    form: Annotated[
+        Format | None, Option("--format", help="By default a table on a terminal, else CSV.")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a page with pictures and heat maps.")
+    ] = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Classify images, one row each. Research use only."""
+    from hyperderm.compute import dedicate_process
+    from hyperderm.model_file import read_model
+    from hyperderm.prediction import Predictor
+    from hyperderm.prediction.page import writing_page
+    from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
+    from hyperderm.settings import Machine
+    from hyperderm.settings.loading import check, parse_override
+    from hyperderm_cli.prediction_table import show_predictions
+
+    machine = check(Machine, dict(map(parse_override, overrides or ())))
+    dedicate_process(threads=1)
+    predictor = Predictor(read_model(model), machine, frequencies)
+    log.info("%s", predictor.notice)
+    for lack in predictor.adviser.lacks(referral=refer):
+        log.warning("%s", lack)
+
+    predictions = predictor.stream(paths, top=top, explain=bool(html))
+    if html:
+        predictions = writing_page(html, predictions, predictor, refer=refer)
+    predictions = _summarized(predictions)
+    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    match form or (Format.table if sys.stdout.isatty() else Format.csv):
+        case Format.csv:
+            write_csv(predictions, Columns(predictor, top, refer), sys.stdout)
+        case Format.jsonl:
+            write_json_lines(predictions, Columns(predictor, top, refer), sys.stdout)
+        case Format.table:
+            show_predictions(predictions, refer)
+
+
+def _summarized(predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
+    counts: Counter[str] = Counter()
+    for each in predictions:
+        counts.update(all=1, unread=bool(each.error), unfamiliar=bool(each.unfamiliar))
+        yield each
+    if counts["unread"] == counts["all"]:
+        raise InputError("no readable image was found; give JPEG, PNG, TIFF, BMP or WebP files")
+    for kind, trouble in (("unread", "Not read"), ("unfamiliar", "Unlike the training data")):
+        if counts[kind]:
+            log.warning("%s: %d of %d images.", trouble, counts[kind], counts["all"])

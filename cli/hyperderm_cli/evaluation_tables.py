@@ -1,0 +1,66 @@
+"""An evaluation as tables on the terminal."""
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from hyperderm.calibration.notice import notice
+from hyperderm.evaluation import Assessment, Evaluation
+from hyperderm_cli.terminal import show, stderr
+
+_NAMES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_f1": "Macro F1",
+    "macro_auc": "Macro AUC",
+    "mistake_severity": "Mistake severity",
+    **{f"hd@{k}": f"HD@{k}" for k in (1, 3, 5)},
+    **{f"ranked_hd@{k}": f"Ranked HD@{k}" for k in (1, 3, 5)},
+    "loss": "Loss",
+    "calibration_error": "Calibration error",
+    "sensitivity": "Referral sensitivity",
+    "specificity": "Referral specificity",
+    "coverage": "Node coverage",
+    "urgent_coverage": "Node coverage, urgent classes",
+    "leaf_share": "Nodes that are leaves",
+    "mean_depth": "Mean depth of the node",
+}
+_BY_GROUP = ("balanced_accuracy", "macro_auc", "sensitivity", "specificity")
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    figures = evaluation.figures()
+    names = _NAMES | {f"recall/{name}": f"Recall of {name}" for name in evaluation.recall}
+    table = _table(f"Scores on {evaluation.n:,} images", "Value", "95% interval")
+    for key, name in names.items():
+        if figures.get(key) is not None:
+            table.add_row(Text(name), *_value_and_interval(evaluation, key))
+    show(table)
+    for column, groups in evaluation.by.items():
+        show(_groups_table(column, groups))
+    stderr.print(notice(evaluation.trust))
+
+
+def _groups_table(column: str, groups: Mapping[str, Assessment]) -> Table:
+    headings = (_NAMES[key].replace(" ", "\n") for key in _BY_GROUP)
+    table = _table(f"By {column}, with 95% intervals", "Images", *headings)
+    for value, group in groups.items():
+        cells = ("\n".join(_value_and_interval(group, key)) for key in _BY_GROUP)
+        table.add_row(Text(value), f"{group.n:,}", *cells)
+    return table
+
+
+def _table(title: str, *headings: str) -> Table:
+    table = Table(title=Text(title), box=box.SIMPLE_HEAD, title_justify="left")
+    table.add_column(overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def _value_and_interval(assessment: Assessment, key: str) -> tuple[str, str]:
+    value, interval = assessment.figures().get(key), assessment.intervals.get(key)
+    bounds = "{:.3f}-{:.3f}".format(*interval) if interval else ""
+    return "-" if value is None else f"{value:.3f}", bounds

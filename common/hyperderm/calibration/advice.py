@@ -1,0 +1,88 @@
+"""From probabilities to advice: whether to refer, and how deep in the tree to answer."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperderm.calibration.parameters import Calibration
+from hyperderm.scores import Numbers
+from hyperderm.taxonomy import Taxonomy
+
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+_NEVER = -1.0  # below every threshold
+
+
+class Adviser:
+    """Nodes are known by their positions in `taxonomy.nodes`; the root's is 0."""
+
+    def __init__(self, calibration: Calibration, taxonomy: Taxonomy) -> None:
+        self.calibration, self.taxonomy = calibration, taxonomy
+        position = {node: number for number, node in enumerate(taxonomy.nodes)}
+        self.depths = np.array([len(node) for node in taxonomy.nodes])
+        rungs = range(self.depths.max() + 1)
+        # For each class, the nodes from its leaf up to the root, which repeats to fill the row.
+        self._ladders = np.array(
+            [[position[p[: max(0, len(p) - up)]] for up in rungs] for p in taxonomy.paths]
+        )
+        self.leaves: Indices = self._ladders[:, 0]
+        self.holds = np.zeros((len(position), len(taxonomy.classes)), dtype=bool)
+        """Whether each node has each class at or below it."""
+        np.put_along_axis(self.holds, self._ladders.T, True, axis=0)
+        branches = [position[node] for node in taxonomy.find(calibration.urgent_branch)]
+        self.urgent: Flags = self.holds[branches].any(axis=0)
+        self._reassuring = ~(self.holds & self.urgent).any(axis=1)
+
+    @property
+    def has_urgent_branch(self) -> bool:
+        """Whether some classes are urgent and some are not."""
+        return bool(self.urgent.any() and not self.urgent.all())
+
+    def lacks(self, *, referral: bool = True) -> list[str]:
+        """What the model cannot give, and why."""
+        calibration, branch, said = self.calibration, self.calibration.urgent_branch, []
+        if referral and not self.has_urgent_branch:
+            said.append(
+                f"No referral flag: the model's tree has no branch {branch!r} with classes both "
+                "inside and outside it. The setting urgent_branch names the branch."
+            )
+        elif referral and not calibration.referral:
+            said.append(f"No referral flag: validation had too few {branch} lesions to set one.")
+        if not calibration.node:
+            said.append("No node of the tree is given: validation had too few lesions.")
+        return said
+
+    def urgency(self, probabilities: Numbers) -> Numbers:
+        return np.asarray(probabilities[:, self.urgent].sum(axis=1).clip(max=1))
+
+    def refer(self, probabilities: Numbers) -> Flags:
+        """With no threshold, nothing is referred."""
+        referral = self.calibration.referral
+        return self.urgency(probabilities) >= (referral.value if referral else np.inf)
+
+    def nodes(self, probabilities: Numbers, in_clinic: Numbers | None = None) -> Indices:
+        """Climb from the likeliest class to the first node that is probable enough.
+
+        Probabilities for a clinic's own frequencies can only send the answer higher. With no
+        threshold, every answer is the root.
+        """
+        ladders, support = self._climb(probabilities)
+        if in_clinic is not None:
+            support = np.minimum(support, self._probability_of(ladders, in_clinic))
+        needed = self.calibration.node.value if self.calibration.node else np.inf
+        first = ((support >= needed) | (ladders == 0)).argmax(axis=1)
+        return np.asarray(ladders[np.arange(len(ladders)), first])
+
+    def wrong_support(self, probabilities: Numbers, labels: Indices) -> Numbers:
+        """The conformal score: an image's node misses the truth at any threshold up to this."""
+        ladders, support = self._climb(probabilities)
+        is_right = self.holds[ladders, labels[:, None]]
+        return np.asarray(np.where(is_right, _NEVER, support).max(axis=1))
+
+    def _climb(self, probabilities: Numbers) -> tuple[Indices, Numbers]:
+        ladders = self._ladders[probabilities.argmax(axis=1)]
+        barred = self.refer(probabilities)[:, None] & self._reassuring[ladders]
+        return ladders, np.where(barred, _NEVER, self._probability_of(ladders, probabilities))
+
+    def _probability_of(self, nodes: Indices, probabilities: Numbers) -> Numbers:
+        return np.take_along_axis(probabilities @ self.holds.T, nodes, axis=1)

@@ -1,0 +1,39 @@
+"""What a model says of one picture."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperderm.data.images import Pixels
+from hyperderm.taxonomy import Node
+
+ROOT_NAME = "any"
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What the model cannot give is None or empty; docs/predict.md explains each field."""
+
+    image: str
+    label: str | None = None
+    """The class-balanced decision. It need not be the likeliest class."""
+    probabilities: dict[str, float] = field(default_factory=dict)
+    differential: tuple[str, ...] = ()
+    """The classes with the least expected tree distance from the truth, best first."""
+    node: Node | None = None
+    """The path of the deepest node that the evidence supports; `()` is the root."""
+    p_malignant: float | None = None
+    """The probability of the urgent branch."""
+    refer: bool | None = None
+    unfamiliar: bool | None = None
+    """Whether the picture is unlike the training data, so that the rest means little."""
+    error: str | None = None
+    """Why the file could not be read."""
+    pixels: Pixels | None = field(default=None, repr=False, compare=False)
+    heat_map: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+    """From 0 to 1, on a coarse grid over `pixels`. Both are kept only if asked for."""
+
+    @property
+    def node_name(self) -> str | None:
+        return None if self.node is None else " / ".join(self.node) or ROOT_NAME

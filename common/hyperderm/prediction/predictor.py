@@ -1,0 +1,123 @@
+"""A trained model, ready to answer for any number of pictures."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hyperderm.calibration import Adviser
+from hyperderm.calibration.notice import clinic_notice, notice
+from hyperderm.compute import choose_device, usable_cores
+from hyperderm.data import Frame
+from hyperderm.data.images import Pixels
+from hyperderm.errors import InputError
+from hyperderm.inference import batch_size_for
+from hyperderm.model_file import TrainedModel
+from hyperderm.network.network import to_tensor
+from hyperderm.prediction.answer import Prediction
+from hyperderm.prediction.frequencies import Frequencies, class_shares
+from hyperderm.prediction.heat_maps import heat_maps
+from hyperderm.prediction.inputs import Inputs, Picture, read_source, sources_in
+from hyperderm.prediction.streams import batches, map_ahead
+from hyperderm.scores import Numbers, rank_by_risk
+from hyperderm.settings import Machine
+
+Fields = dict[str, list[Any]]
+"""Fields of `Prediction`, each with a value for every picture of a batch."""
+
+
+class Predictor:
+    def __init__(
+        self, model: TrainedModel, machine: Machine, frequencies: Frequencies | None = None
+    ) -> None:
+        self.card = card = model.card
+        self.classes = card.taxonomy.classes
+        self.adviser = Adviser(card.calibration, card.taxonomy)
+        self._shares = None if frequencies is None else class_shares(frequencies, card.taxonomy)
+        self._distances = card.taxonomy.distances()
+        self._device, self._cores = choose_device(machine), usable_cores(machine)
+        self._network = model.network.to(self._device).eval().requires_grad_(False)
+        self._network.backbone.fold()
+
+    @property
+    def notice(self) -> str:
+        """What to show beside the answers."""
+        if not self._shares:
+            return notice(self.card.trust)
+        urgent = set(compress(self.classes, self.adviser.urgent))
+        return f"{notice(self.card.trust)} {clinic_notice(self.card.trust, self._shares, urgent)}"
+
+    def predict(self, images: Inputs, *, top: int = 3, explain: bool = False) -> list[Prediction]:
+        """One prediction for each picture in `images`, in order.
+
+        `images` is a file, a folder, a PIL image, an array, or many of these. `top` is the length
+        of the differential. `explain` adds the pixels and a heat map.
+        """
+        return list(self.stream(images, top=top, explain=explain))
+
+    def stream(
+        self, images: Inputs, *, top: int = 3, explain: bool = False
+    ) -> Iterator[Prediction]:
+        """`predict`, lazily and in constant memory."""
+        if top < 1:
+            raise InputError(f"the differential needs at least one class, not {top}")
+        frame = Frame.of(self.card.architecture)
+        size = batch_size_for(frame, self._device)
+        # With one thread each, batches run side by side and no core waits for another.
+        lanes = max(1, self._cores // torch.get_num_threads()) if self._device.type == "cpu" else 1
+        sources = enumerate(sources_in(images))
+        pictures = map_ahead(
+            lambda each: read_source(*each, frame), sources, self._cores, 4 * self._cores
+        )
+        answer = partial(self._answer, top=top, explain=explain)
+        for predictions in map_ahead(answer, batches(pictures, size), lanes, lanes + 1):
+            yield from predictions
+
+    def _answer(self, pictures: list[Picture], top: int, explain: bool) -> list[Prediction]:
+        pixels = [picture.pixels for picture in pictures if picture.pixels is not None]
+        fields = self._examine(np.stack(pixels), top, explain) if pixels else {}
+        rows = (dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True))
+        return [
+            Prediction(name, error=error) if error else Prediction(name, **next(rows))
+            for name, _, error in pictures
+        ]
+
+    @torch.no_grad()
+    def _examine(self, pixels: Pixels, top: int, explain: bool) -> Fields:
+        network = self._network
+        maps = network.backbone.stage_maps(to_tensor(pixels, self._device))
+        fields = self._advise(network.classify(network.backbone.pool(maps)).cpu().numpy(), top)
+        if explain:
+            fields["pixels"] = list(pixels)
+            if (heat := heat_maps(network, maps)) is not None:
+                fields["heat_map"] = list(heat.cpu().numpy())
+        return fields
+
+    def _advise(self, logits: NDArray[np.float32], top: int) -> Fields:
+        adviser, calibration, classes = self.adviser, self.card.calibration, self.classes
+        as_trained = calibration.probabilities(logits)
+        shown = self._in_clinic(logits) if self._shares else as_trained
+        ranked = rank_by_risk(shown, self._distances)[:, :top]
+        fields: Fields = {
+            "label": [classes[number] for number in logits.argmax(axis=1)],
+            "probabilities": [dict(zip(classes, row, strict=True)) for row in shown.tolist()],
+            "differential": [tuple(classes[number] for number in row) for row in ranked],
+        }
+        if adviser.urgent.any():
+            fields["p_malignant"] = adviser.urgency(shown).tolist()
+        if calibration.referral:  # its sensitivity holds only for the probabilities it was set on
+            fields["refer"] = adviser.refer(as_trained).tolist()
+        if calibration.node:
+            fields["node"] = [self.card.taxonomy.nodes[n] for n in adviser.nodes(as_trained, shown)]
+        return fields
+
+    def _in_clinic(self, logits: NDArray[np.float32]) -> Numbers:
+        """Bayes' rule: swap the training population's class frequencies for the clinic's."""
+        assert self._shares
+        shift = np.log(np.divide(list(self._shares.values()), self.card.class_counts))
+        calibration = self.card.calibration
+        return calibration.probabilities(logits + shift * calibration.temperature)
