@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from hyperderm.masking.protocol import FEWEST_SITES
 from hyperderm.settings.schema import Checked
 
 
@@ -10,8 +11,8 @@ class Policy(Checked):
 
     allow_unmasked: bool = False
     """Answer a server that has masking off, which then sees this site's own vectors."""
-    fewest_sites: int = Field(3, ge=2)
-    """Take part in no masked sum over fewer sites."""
+    fewest_sites: int = Field(FEWEST_SITES, ge=FEWEST_SITES)
+    """Take part in no masked sum over fewer sites. Two sites can only train unmasked."""
     allow_repeated_exchange: bool = False
     """Let the same update or scores go into a second sum over other sites. The difference of two
     such sums shows the sites that are in only one."""

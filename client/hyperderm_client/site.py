@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from hyperderm.compute import autocast, choose_device
 from hyperderm.data import Frame, Sample
 from hyperderm.inference import apply_in_batches, class_numbers, logits_of
+from hyperderm.masking.protocol import STEPS, Mask
 from hyperderm.model_file import ModelCard, TrainedModel
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
@@ -34,9 +36,12 @@ from hyperderm.wire.requests import (
     Train,
 )
 from hyperderm_client.local_round import train_round
+from hyperderm_client.masking.ledger import subject_of
+from hyperderm_client.masking.masker import Masker
 from hyperderm_client.moments import feature_moments
 from hyperderm_client.policy import Policy
 
+Parsed = TypeVar("Parsed")
 FinalHook = Callable[[TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
 
 
@@ -53,7 +58,19 @@ class Site:
     policy: Policy = field(default_factory=Policy)
 
     def respond(self, packet: Packet) -> Packet:
-        return self.answer(parse_request(packet), packet.arrays)
+        """What leaves the site: an answer under masks, unless its policy allows a plain one."""
+        if "masking" not in packet.header:
+            request = parse_request(packet)
+            if not self.policy.allow_unmasked:
+                raise SiteFault(Fault.UNMASKED)
+            return self.answer(request, packet.arrays)
+        step = _parse(STEPS, packet.header["masking"])
+        masker = Masker(self.name, self.folder / "masking", self.policy)
+        if not isinstance(step, Mask):
+            return masker.take_step(step)
+        request = parse_request(packet)
+        subject = subject_of(request, packet.arrays)
+        return masker.mask(step, subject, lambda: self.answer(request, packet.arrays))
 
     def answer(self, request: AnyRequest, arrays: Arrays) -> Packet:
         match request:
@@ -131,11 +148,14 @@ class Site:
 
 
 def parse_request(packet: Packet) -> AnyRequest:
-    header = packet.header.get("request")
+    return _parse(REQUESTS, packet.header.get("request"))
+
+
+def _parse(kinds: TypeAdapter[Parsed], header: object) -> Parsed:
     if isinstance(header, dict) and header.get("version") != VERSION:
         raise SiteFault(Fault.OTHER_VERSION)
     try:
-        return REQUESTS.validate_python(header)
+        return kinds.validate_python(header)
     except ValidationError as error:
         raise SiteFault(Fault.BAD_REQUEST) from error
 

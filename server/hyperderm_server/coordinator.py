@@ -44,7 +44,7 @@ class Coordinator:
         self._flat = FlatWeights.for_training(self._network, self._settings)
         self._strategy = SummingStrategy(federation, self._checkpoint, self._flat)
 
-    def train(self, on_round: Callable[[RoundRecord], None]) -> None:
+    def train(self, on_round: Callable[[RoundRecord], None] = lambda record: None) -> None:
         standing, rounds = self._standing, self._settings.rounds
         while standing.next_round <= rounds and not self._has_stalled():
             if standing.next_round:
@@ -107,12 +107,13 @@ class Coordinator:
         strategy.aggregate_evaluate(number, link.deliver(messages))
 
         self._checkpoint.weights, validated = to_vector(arrays), strategy.validated
+        sent = [link.bytes_up.get(site, 0) for site in sites]
         return RoundRecord(
             round=number,
             unix_time=time.time(),
             seconds=time.time() - self._launched,
             sites=sites,
-            bytes_up_per_site=sent_before + round(fmean(link.bytes_up.get(s, 0) for s in sites)),
+            bytes_up_per_site=sent_before + round(fmean(sent or [0])),
             steps=metrics.get("steps", 0),
             train_seconds=train_seconds,
             saturated=metrics.get("saturated", 0),

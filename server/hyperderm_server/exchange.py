@@ -29,6 +29,10 @@ class Question:
     statistics: Shapes
     updates: Mapping[str, tuple[np.dtype[Any], int]] = field(default_factory=dict)
     """The type and length of each vector that is due beside the statistics."""
+    reserves: Sequence[str] = ()
+    """Sites that could have been drawn in place of these."""
+    next_sites: Sequence[str] = ()
+    """Those who will be asked next, if not everyone, so that masking can get them ready."""
 
     @property
     def message_type(self) -> str:
@@ -48,6 +52,8 @@ class Total:
         self.public: dict[str, Public] = {}
         """The sites whose vectors are in the sum, with what they said in the clear."""
         self.faults: dict[str, Fault] = {}
+        self.bystanders: dict[str, Public] = {}
+        """What sites said in the clear, even if masking then kept them out of the sum."""
 
     def add(self, site: str, answer: Packet | Fault) -> None:
         if isinstance(answer, Fault):
@@ -68,6 +74,8 @@ class Exchange:
 
     def __init__(self, link: Link, quorum: float) -> None:
         self.link, self._quorum = link, quorum
+        self.lost: set[str] = set()
+        """Sites to draw last. Only masking names any, as it cannot do with part of a small draw."""
 
     def sum(self, question: Question) -> Total:
         return self.close(self.link.deliver(self.open(question)))
@@ -85,14 +93,20 @@ class Exchange:
         self.require_quorum(total)
         return total
 
-    def require_quorum(self, total: Total) -> None:
+    def quorum_of(self, question: Question) -> int:
+        return max(1, math.ceil(self._quorum * len(question.sites)))
+
+    def report_faults(self, total: Total) -> None:
         question = total.question
         for site, fault in sorted(total.faults.items()):
             # On one machine, going on would make the result depend on the free space.
             if fault is Fault.DISK_FULL and self.link.one_machine:
                 raise RunError("the disk is full; free some space")
             log.warning("Site %s is left out of %s: %s.", site, question.title, fault.explanation)
-        needed = max(1, math.ceil(self._quorum * len(question.sites)))
+
+    def require_quorum(self, total: Total) -> None:
+        self.report_faults(total)
+        question, needed = total.question, self.quorum_of(total.question)
         if len(total.public) < needed:
             raise RunError(
                 f"{len(total.public)} of {len(question.sites)} sites answered in {question.title}, "

@@ -51,6 +51,7 @@ class RunFolder:
         self.predictions = path / "predictions.csv"
         self.figures = path / "figures"
         self.tensorboard = path / "tensorboard"
+        self.masked_survey = path / ".survey.safetensors"
         self.site_states = path / ".sites"
         self._job_file = path / "run.safetensors"
         self._lock_file = path / ".lock"

@@ -1,6 +1,7 @@
 """FedAvg (Hu 2024, Algorithm 1) and its relatives, as one Flower strategy over sums."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class SummingStrategy(Strategy):
             sites,
             request.shapes(len(self._start[self._flat.running])),
             {kind: (scale.dtype, self._flat.trained.stop) for kind, scale in scales.items()},
+            reserves=[site for site, size in standing.sizes.items() if size and site not in sites],
         )
         return self._federation.exchange.open(question)
 
@@ -88,11 +90,14 @@ class SummingStrategy(Strategy):
             **self.request_fields(server_round), split="val", calibration=self.prior_calibration()
         )
         title = f"round {server_round}'s validation"
-        return self._federation.exchange.open(self.scoring(title, request, to_vector(arrays)))
+        question = self.scoring(title, request, to_vector(arrays))
+        next_sites = self._draw_sites(server_round + 1)
+        return self._federation.exchange.open(replace(question, next_sites=next_sites))
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
         self.validated = total = self._federation.exchange.close(replies)
-        self._standing.sizes |= {site: said.size for site, said in sorted(total.public.items())}
+        heard = total.bystanders | total.public
+        self._standing.sizes |= {site: said.size for site, said in sorted(heard.items())}
         scores = self.scores(total).model_dump(exclude={"recall"}, exclude_none=True)
         return MetricRecord(scores)
 
@@ -119,8 +124,9 @@ class SummingStrategy(Strategy):
         sizes = self._standing.sizes
         able = [site for site in self._federation.sites() if sizes.get(site)]
         random = np.random.default_rng(derive_seed(self._settings.seed, "sites", round_number))
-        drawn = random.permutation(len(able))[: self._settings.clients_per_round]
-        return sorted(able[index] for index in drawn)
+        drawn = [able[index] for index in random.permutation(len(able))]
+        drawn.sort(key=lambda site: site in self._federation.exchange.lost)
+        return sorted(drawn[: self._settings.clients_per_round])
 
     def _round_sum(self, total: Total) -> RoundSum:
         sums, request = total.statistics(), self._request

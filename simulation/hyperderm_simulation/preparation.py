@@ -10,6 +10,7 @@ from hyperderm.progress import log
 from hyperderm.settings import Settings
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.first_model import starting_point
+from hyperderm_server.masked_exchange import check_masking
 from hyperderm_server.run_folder import Engine, RunFolder
 from hyperderm_server.tensorboard import require_tensorboard
 from hyperderm_simulation.partitions import deal
@@ -47,6 +48,7 @@ def prepare(
             strategy="fedavg", keep_optimizer=True, clients_per_round=None, masking=False
         )
     data = data or deal_data(settings)
+    check_masking(settings, len({sample.site for sample in data.samples}))
     with run.creating(settings, data.taxonomy, engine, centralized=centralized):
         write_manifest(run.manifest, data.samples)
     log.info("The run folder is %s.", run.path)
