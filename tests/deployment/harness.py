@@ -121,10 +121,16 @@ class Federation(Processes):
         data = self.data / f"{name}.csv"
         self.start(name, "client", self.site_kit(name), data, "--set", "cores=1", *options)
 
-    def simulate(self, run):
-        """The same run on one machine, without masking."""
+    def assert_same_as_simulation(self, run):
+        """Bit for bit, though the simulation has no masking."""
         data = {"data": self.data / "all.csv", "masking": False, "cores": 1}
-        return start_run(run.job.settings.changed(**data), self.folder / "simulated")
+        simulated = start_run(run.job.settings.changed(**data), self.folder / "simulated")
+        real, expected = (
+            [(record.train, record.val) for record in each.rounds()] for each in (run, simulated)
+        )
+        assert real == expected
+        assert run.model.read_bytes() == simulated.model.read_bytes()
+        assert run.result().test == simulated.result().test
 
     def site_kit(self, name):
         return self.folder / "kits" / "sites" / name

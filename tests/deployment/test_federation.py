@@ -1,11 +1,12 @@
 """One server and three sites, as separate processes over TLS, through the installed commands."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
-from deployment.harness import PLANTED, Federation, json_lines, wait_for
+from deployment.harness import PLANTED, Federation, wait_for
 from hyperderm.errors import RunError
 from hyperderm.settings import load_settings
 from hyperderm_server.deployment.submission import resume_submitted, submit_run
@@ -37,9 +38,7 @@ def site_folder(federation, run):
 
 
 def test_the_result_is_the_simulations(federation, run):
-    simulated = federation.simulate(run)
-    assert run.model.read_bytes() == simulated.model.read_bytes()
-    assert run.result().test == simulated.result().test
+    federation.assert_same_as_simulation(run)
 
 
 def test_submit_shows_progress_and_leaves_the_usual_folder(federation, run):
@@ -119,17 +118,23 @@ def test_a_site_answers_no_server_that_turns_masking_off(federation, run, tmp_pa
 
 def test_a_run_outlives_submit_and_can_be_stopped_and_resumed(federation, run, tmp_path):
     out, kit = RunFolder(tmp_path / "run"), federation.kit.folder
-    options = tiny_options(rounds=6, local_epochs=4, seed=1)
+    options = tiny_options(rounds=10_000, warm_start=False)
+
+    def stop_after_another_round():
+        done = len(out.rounds())
+        wait_for(lambda: len(out.rounds()) > done)
+        hyperderm("stop", kit)
+
     federation.start("second", "submit", kit, "--out", out.path, *options)
     wait_for(out.rounds)
     federation.kill("second")
-    done = len(out.rounds())
-    wait_for(lambda: len(out.rounds()) > done)
-    assert federation.control.stop().run == out.path
-    assert not out.is_finished()
-    assert "was stopped" in json_lines(out.log)[-1]["failure"]
-    resume_submitted(out)
-    assert [record.round for record in out.rounds()] == list(range(7))
+    stop_after_another_round()
+    with ThreadPoolExecutor() as pool:
+        resumed = pool.submit(resume_submitted, out)
+        stop_after_another_round()
+    with pytest.raises(RunError, match="was stopped"):
+        resumed.result()
+    assert [record.round for record in out.rounds()] == list(range(len(out.rounds())))
 
 
 def test_a_planted_file_name_never_reaches_the_server(federation, run, tmp_path):

@@ -18,7 +18,7 @@ def submit_and_reach_round_two(federation):
     """Return while every site is training, which takes it a second or more."""
     federation.start_all()
     run = RunFolder(federation.folder / "run")
-    options = tiny_options(rounds=ROUNDS, local_epochs=40)
+    options = tiny_options(rounds=ROUNDS, local_epochs=15)
     federation.start("submit", "submit", federation.kit.folder, "--out", run.path, *options)
     wait_for(lambda: "Training round 2" in federation.output("c"))
     assert len(run.rounds()) == 2
@@ -51,7 +51,7 @@ def test_a_killed_site_that_the_sum_needs_is_waited_for(tmp_path):
         federation.kill("c")
         federation.start_site("c")
         assert_finished_with_at_most_one_round_redone(federation, run)
-        assert run.model.read_bytes() == federation.simulate(run).model.read_bytes()
+        federation.assert_same_as_simulation(run)
 
 
 def test_a_restarted_server_takes_its_run_up_again(tmp_path):
@@ -61,7 +61,7 @@ def test_a_restarted_server_takes_its_run_up_again(tmp_path):
         federation.start_server()
         assert_finished_with_at_most_one_round_redone(federation, run)
         assert "Going on from round 2" in federation.output("submit")
-        assert run.model.read_bytes() == federation.simulate(run).model.read_bytes()
+        federation.assert_same_as_simulation(run)
 
 
 @needs_namespaces
@@ -77,7 +77,7 @@ def test_a_cut_link_is_outlasted(tmp_path, host):
         assert len(run.rounds()) == 2
         network.mend(host)
         assert_finished_with_at_most_one_round_redone(federation, run)
-        assert run.model.read_bytes() == federation.simulate(run).model.read_bytes()
+        federation.assert_same_as_simulation(run)
 
 
 def test_submit_gives_up_on_sites_that_never_come_and_resume_goes_on(tmp_path):

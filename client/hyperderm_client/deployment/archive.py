@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import read_manifest, restore, write_manifest
+from hyperderm.evaluation import Assessment, evaluate
 from hyperderm.files import write_atomically
 from hyperderm.model_file import MODEL_FILE_NAME, TrainedModel, write_model
 from hyperderm.network import Backbone
@@ -21,8 +22,8 @@ from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
 from hyperderm_client.deployment.site_file import SiteSettings
 
-Reporter = Callable[[Path, TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
-"""Writes, into a folder, the report on a model's logits for some samples."""
+Reporter = Callable[[Path, TrainedModel, Assessment, Sequence[tuple[str, str]]], None]
+"""Writes, into a folder, the report on a model: its scores, and each image's truth and answer."""
 
 
 class Archive:
@@ -88,7 +89,9 @@ class Archive:
         self, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
     ) -> None:
         write_model(self.folder / MODEL_FILE_NAME, model)
-        self._report(self.folder, model, samples, logits)
+        said = [model.card.taxonomy.classes[number] for number in logits.argmax(1)]
+        answers = [(sample.label, name) for sample, name in zip(samples, said, strict=True)]
+        self._report(self.folder, model, evaluate(model, samples, logits), answers)
         log.info("The final model and this site's own report are in %s.", self.folder)
 
     @property

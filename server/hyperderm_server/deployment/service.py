@@ -42,7 +42,8 @@ def _keep_house(control: Control, link: SuperLink) -> NoReturn:
     complaint = ""
     while True:
         try:
-            link.board.unseat_revoked(control.kit.register)
+            if link.board.unseat_revoked(control.kit.register):
+                link.bell.ring()  # The site then asks again, and is told.
             _announce(control, tuple(link.board.online()))
             link.load_certificate()
             complaint = ""

@@ -42,11 +42,12 @@ class Switchboard(InMemoryLinkState):
             node_id = self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key.encode(), 0)
             self._seats[name] = _Seat(key, node_id, session)
 
-    def unseat_revoked(self, register: Register) -> None:
+    def unseat_revoked(self, register: Register) -> list[str]:
         with self.lock:
-            for name, seat in list(self._seats.items()):
-                if register.sites.get(name) != seat.key:
-                    self._unseat(name)
+            revoked = [n for n, seat in self._seats.items() if register.sites.get(n) != seat.key]
+            for name in revoked:
+                self._unseat(name)
+        return revoked
 
     def _unseat(self, name: str) -> _Seat:
         seat = self._seats.pop(name)
