@@ -22,6 +22,12 @@ def preload() -> None:
         multiprocessing.forkserver.ensure_running()
 
 
+def wait_until_ready() -> None:
+    """Return once the background imports are done, as a first process then can start."""
+    preload()
+    start(int).join()
+
+
 def start(target: Callable[..., None], *arguments: object) -> BaseProcess:
     process = _CONTEXT.Process(target=target, args=arguments, daemon=True)
     # Hidden, or each process would run the user's script again unless that guards its main.

@@ -56,11 +56,18 @@ def train(
 
 
 def resume(run: options.Run) -> None:
-    """Go on with an interrupted run, from its last finished round."""
+    """Go on with an interrupted run or comparison, from its last finished round."""
     from hyperderm_cli.score_table import show_result
     from hyperderm_server.run_folder import RunFolder
+    from hyperderm_simulation.comparison.folder import ComparisonFolder
     from hyperderm_simulation.forking import preload
 
+    if (comparison := ComparisonFolder(run)).exists():
+        from hyperderm_cli.comparison_table import show_comparison
+        from hyperderm_simulation.comparison.running import resume_comparison
+
+        show_comparison(comparison, resume_comparison(comparison))
+        return
     folder = RunFolder.open(run)
     if folder.job.engine == "deployment" and not folder.is_finished():
         from hyperderm_server.deployment.submission import resume_submitted

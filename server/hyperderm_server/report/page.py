@@ -59,7 +59,6 @@ class Page:
     title: str
     answer: str
     notice: str
-    """What follows "Research use only"."""
     opening: Sequence[Block]
     sections: Sequence[Section]
 

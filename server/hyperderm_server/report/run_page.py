@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from hyperderm.calibration.notice import notice
 from hyperderm.model_file import ModelCard, TrainedModel, read_model
 from hyperderm_server.records import Holding, Result
 from hyperderm_server.report import sections
 from hyperderm_server.report.page import Block, Page, Section
 from hyperderm_server.report.tables import holdings_table, score_table
-from hyperderm_server.report.wording import counted, headline
+from hyperderm_server.report.trust import trust_section
+from hyperderm_server.report.wording import counted, outcome
 from hyperderm_server.run_folder import RunFolder
 
+SYNTHETIC = "The pictures are the built-in synthetic ones, so the scores mean nothing."
 _SITES_SAY_LITTLE = (
     "Each site gave only these two scores, and none if it has too few test images. "
     "The server learned nothing of a site by class."
@@ -20,9 +23,6 @@ def write_report(run: RunFolder) -> None:
     result, model, rounds = run.result(), read_model(run.model), run.rounds()
     sites = {site for record in rounds for site in record.sites}
     how = "centrally" if run.job.centralized else f"across {counted(len(sites), 'site')}"
-    outcome = (
-        f"reaches {headline(result.test)}" if result.test.n else "had no image to be tested on"
-    )
     chosen = "the best on validation" if any(r.val.n for r in rounds) else "as nothing validated it"
     history = (
         f"This is the model of round {result.best_round} of {rounds[-1].round}, {chosen}. "
@@ -31,8 +31,8 @@ def write_report(run: RunFolder) -> None:
     scores = [score_table("Test scores", [("All images", result.test)])] if result.test.n else []
     Page(
         title="Centralized run" if run.job.centralized else "Federated run",
-        answer=f"Trained {how}, the {run.job.settings.method} model {outcome}.",
-        notice="",
+        answer=f"Trained {how}, the {run.job.settings.method} model {outcome(result.test)}.",
+        notice=notice(result.trust),
         opening=[*scores, history, *_gaps(run, result, model.card)],
         sections=[
             sections.learning({"": [rounds]}),
@@ -47,6 +47,7 @@ def model_sections(result: Result, model: TrainedModel) -> list[Section]:
     return [
         sections.mistakes(result.confusion, model.card.taxonomy, result.sites, result.holdings),
         Section("Sites", list(_sites(result, model.card))),
+        trust_section(result.trust),
         sections.prototypes(model),
     ]
 
@@ -62,7 +63,7 @@ def _sites(result: Result, card: ModelCard) -> Iterator[Block]:
 def _gaps(run: RunFolder, result: Result, card: ModelCard) -> Iterator[str]:
     """What a reader must know before trusting the scores."""
     if run.job.settings.data is None and run.job.engine != "deployment":
-        yield "The pictures are the built-in synthetic ones, so the scores mean nothing."
+        yield SYNTHETIC
     for site, reason in result.left_out.items():
         yield f"The scores lack site {site}: {reason}."
     known = set(card.taxonomy.classes)

@@ -66,7 +66,7 @@ def prototypes(model: TrainedModel) -> Section:
     error = distortion(learned, torch.tensor(taxonomy.distances()).double()).item()
     caption = (
         f"The distortion is {error:.3f}: the mean relative gap between the two matrices, once the "
-        "prototypes' is scaled to fit the tree's. At 0 the prototypes would follow the tree exactly."
+        "prototypes' is scaled to fit the tree's. At 0 they would follow the tree exactly."
     )
     svg = draw_distances(learned.numpy(), taxonomy)
     matrices = Picture("distances", "Distances between classes", svg, caption)

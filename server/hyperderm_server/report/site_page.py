@@ -1,43 +1,41 @@
 """The report that a site of a real federation makes for itself, on its own test images."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hyperderm.data import Sample
-from hyperderm.inference import class_numbers
+from hyperderm.calibration.notice import notice
 from hyperderm.model_file import TrainedModel
-from hyperderm.scores import score, tally
 from hyperderm_server.records import package_versions
 from hyperderm_server.report import sections
 from hyperderm_server.report.page import Block, Page
-from hyperderm_server.report.tables import score_table
-from hyperderm_server.report.wording import counted, headline
+from hyperderm_server.report.tables import interval_table
+from hyperderm_server.report.trust import trust_section
+from hyperderm_server.report.wording import counted, outcome
 from hyperderm_server.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from hyperderm.evaluation import Assessment
 
 
 def write_site_report(
-    folder: Path, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
+    folder: Path, model: TrainedModel, found: "Assessment", answers: Sequence[tuple[str, str]]
 ) -> None:
-    """Write `report.html` and its figures into `folder`, from the model's logits for `samples`."""
-    taxonomy, place = model.card.taxonomy, RunFolder(folder)
-    known = [row for row, sample in enumerate(samples) if sample.label in taxonomy.classes]
-    labels, logits = class_numbers([samples[row] for row in known], taxonomy), logits[known]
-    counts = tally(labels, logits, model.card.calibration.probabilities(logits), taxonomy)
-    scores = score(counts, taxonomy)
-    outcome = f"reaches {headline(scores)}" if known else "had no image to be tested on"
-    opening: list[Block] = [score_table("Test scores", [("This site", scores)])]
-    if unscored := len(samples) - len(known):
+    """Write `report.html` into `folder`. `answers` has each test image's truth and answer."""
+    taxonomy, place, counts = model.card.taxonomy, RunFolder(folder), Counter(answers)
+    confusion = [[counts[truth, said] for said in taxonomy.classes] for truth in taxonomy.classes]
+    opening: list[Block] = [interval_table("This site", found, found.intervals)]
+    if unscored := len(answers) - (found.n or 0):
         opening.append(f"The scores leave out {counted(unscored, 'image')} of classes it lacks.")
     Page(
         title="This site's own report",
-        answer=f"At this site, the federation's model {outcome}.",
-        notice="",
+        answer=f"At this site, the federation's model {outcome(found)}.",
+        notice=notice(found.trust),
         opening=[*opening, "This report was made at the site, and was not sent to the server."],
         sections=[
-            sections.mistakes(counts["confusion"].tolist(), taxonomy, {}, {}),
+            sections.mistakes(confusion, taxonomy, {}, {}),
+            trust_section(found.trust),
             sections.prototypes(model),
             sections.provenance(model.card.architecture, package_versions()),
         ],

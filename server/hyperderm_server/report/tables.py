@@ -6,11 +6,18 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperderm.bootstrap import Interval
 from hyperderm.scores import Scores
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.records import Holding
 from hyperderm_server.report.page import Cell, Row, Table
-from hyperderm_server.report.wording import SCORE_HEADINGS, SCORES_EXPLAINED, UNDEFINED, figure
+from hyperderm_server.report.wording import (
+    SCORE_HEADINGS,
+    SCORES_EXPLAINED,
+    UNDEFINED,
+    figure,
+    span,
+)
 
 _CONFUSIONS_LISTED = 12
 
@@ -26,6 +33,13 @@ def score_table(
         for (name, _), dump in zip(rows, dumps, strict=True)
     ]
     return Table(title, ["", *(SCORE_HEADINGS.get(key, "Images") for key in keys)], lines, caption)
+
+
+def interval_table(name: str, scores: Scores, intervals: Mapping[str, Interval | None]) -> Table:
+    figures = scores.model_dump()
+    cells = [Cell(figure(figures[key]), span(intervals.get(key))) for key in SCORE_HEADINGS]
+    caption = f"With 95% intervals, by resampling lesions. {SCORES_EXPLAINED}"
+    return Table("Test scores", ["", *SCORE_HEADINGS.values()], [Row(name, cells)], caption)
 
 
 def recall_table(

@@ -1,5 +1,6 @@
 """Numbers and scores as a report words them."""
 
+from hyperderm.bootstrap import Interval
 from hyperderm.scores import Scores
 
 UNDEFINED = "\N{EN DASH}"
@@ -24,12 +25,18 @@ def figure(value: float | None, form: str = ".3f") -> str:
     return UNDEFINED if value is None else format(value, form)
 
 
+def span(interval: Interval | None, form: str = ".3f") -> str:
+    return " to ".join(format(end, form) for end in interval or ())
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def headline(scores: Scores) -> str:
-    """As in "a balanced accuracy of 0.702 and a macro AUC of 0.943 on 1,500 test images"."""
+def outcome(scores: Scores) -> str:
+    """What follows "the model" in a report's first sentence."""
+    if not scores.n:
+        return "had no image to be tested on"
     auc = "" if scores.macro_auc is None else f" and a macro AUC of {scores.macro_auc:.3f}"
-    images = counted(scores.n or 0, "test image")
-    return f"a balanced accuracy of {figure(scores.balanced_accuracy)}{auc} on {images}"
+    images = counted(scores.n, "test image")
+    return f"reaches a balanced accuracy of {figure(scores.balanced_accuracy)}{auc} on {images}"

@@ -42,6 +42,10 @@ def draw_curves(histories: Mapping[str, Sequence[History]]) -> Figure:
                 for history in seeds:
                     _plot(axes, history, score, clock, colour(number))
             _label(axes, clock_name)
+            if score != "loss":
+                axes.set_ylim(top=min(axes.get_ylim()[1], 1.005))
+    for axes in rows[1]:
+        axes.set_xlim(left=0)
     for axes, title in zip(rows[0], _PANELS.values(), strict=True):
         axes.set_title(title)
     return figure

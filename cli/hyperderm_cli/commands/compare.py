@@ -1,0 +1,42 @@
+"""`compare`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from hyperderm_cli import options
+
+
+def compare(
+    data: options.Data = None,
+    out: options.Out = None,
+    taxonomy: options.Taxonomy = None,
+    seed: options.Seed = None,
+    rounds: options.Rounds = None,
+    config: options.Config = None,
+    overrides: options.Overrides = None,
+    seeds: Annotated[int, Option(metavar="N", help="Repeat every run, on the one split.")] = 1,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B,C", help="Compare a setting's values; may be repeated."),
+    ] = None,
+    centralized: Annotated[bool, Option(help="Train on all the data in one place.")] = True,
+    alone: Annotated[bool, Option(help="Train each site on its own.")] = True,
+) -> None:
+    """Train centralized, federated and each site alone, and compare them in one report.
+
+    Given the same --out again, it keeps the finished runs and goes on.
+    """
+    from hyperderm.settings import load_settings
+    from hyperderm_simulation.comparison.plan import make_plan, parse_vary
+    from hyperderm_simulation.forking import preload
+
+    flags = {"data": data, "taxonomy": taxonomy, "seed": seed, "rounds": rounds}
+    settings = load_settings(config, overrides or (), **flags)
+    varied = map(parse_vary, vary or ())
+    plan = make_plan(settings, varied, seeds, centralized=centralized, alone=alone)
+    preload()
+    from hyperderm_cli.comparison_table import show_comparison
+    from hyperderm_simulation.comparison.running import start_comparison
+
+    show_comparison(*start_comparison(plan, out))

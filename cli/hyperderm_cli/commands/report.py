@@ -1,0 +1,29 @@
+"""`report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from hyperderm_cli.terminal import stderr
+
+
+def report(
+    run: Annotated[Path, Argument(help="A run's or a comparison's folder.", show_default=False)],
+) -> None:
+    """Write a finished run's or comparison's report.html and figures again."""
+    from hyperderm_server.run_folder import RunFolder
+    from hyperderm_simulation.comparison.folder import ComparisonFolder
+
+    if (comparison := ComparisonFolder(run)).exists():
+        from hyperderm_cli.comparison_table import show_comparison
+        from hyperderm_simulation.comparison.running import report_comparison
+
+        show_comparison(comparison, report_comparison(comparison))
+        return
+    folder = RunFolder.open(run)
+    from hyperderm_server.report import write_report
+
+    with folder.locked():
+        write_report(folder)
+    stderr.print(f"The report is {folder.report}.")

@@ -1,0 +1,88 @@
+"""`simulate`, `train` and `compare` for Python. Any setting can be given by its name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hyperderm.scores import Scores
+from hyperderm.settings import Settings, load_settings
+from hyperderm_server.records import Result, RoundRecord
+from hyperderm_simulation.comparison.findings import Findings
+from hyperderm_simulation.comparison.plan import make_plan
+from hyperderm_simulation.comparison.running import start_comparison
+from hyperderm_simulation.comparison.tables import answer
+from hyperderm_simulation.runs import start_run
+
+Place = str | Path | None
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    model: Path
+    report: Path
+    scores: Scores
+    """On the test images."""
+    result: Result = field(repr=False)
+    rounds: list[RoundRecord] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    path: Path
+    report: Path
+    csv: Path
+    answer: str
+    findings: Findings = field(repr=False)
+
+
+def simulate(
+    data: Place = None, *, out: Place = None, config: Place = None, **settings: Any
+) -> Run:
+    """Train a federation of simulated sites on this machine."""
+    return _run(_settings(data, config, settings), out, centralized=False)
+
+
+def train(data: Place = None, *, out: Place = None, config: Place = None, **settings: Any) -> Run:
+    """Train the same model centrally, on all the data."""
+    return _run(_settings(data, config, settings), out, centralized=True)
+
+
+def compare(
+    data: Place = None,
+    *,
+    out: Place = None,
+    config: Place = None,
+    seeds: int = 1,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    centralized: bool = True,
+    alone: bool = True,
+    **settings: Any,
+) -> Comparison:
+    """Train centralized, federated and each site alone. Runs that `out` already holds are kept."""
+    typed = [(key, [_typed(value) for value in values]) for key, values in (vary or {}).items()]
+    base = _settings(data, config, settings)
+    plan = make_plan(base, typed, seeds, centralized=centralized, alone=alone)
+    folder, findings = start_comparison(plan, _path(out))
+    return Comparison(folder.path, folder.report, folder.csv, answer(findings), findings)
+
+
+def _run(settings: Settings, out: Place, *, centralized: bool) -> Run:
+    run = start_run(settings, _path(out), centralized=centralized)
+    result = run.result()
+    return Run(run.path, run.model, run.report, result.test, result, run.rounds())
+
+
+def _settings(data: Place, config: Place, given: dict[str, Any]) -> Settings:
+    """A setting given as None is set to None, even if `config` has a value for it."""
+    cleared = [f"{key}=null" for key, value in given.items() if value is None]
+    return load_settings(config, cleared, data=data, **given)
+
+
+def _typed(value: Any) -> str:
+    return "null" if value is None else str(list(value) if isinstance(value, tuple) else value)
+
+
+def _path(out: Place) -> Path | None:
+    return None if out is None else Path(out).expanduser()

@@ -1,0 +1,1 @@
+"""Centralized, federated and each site alone, on one split."""

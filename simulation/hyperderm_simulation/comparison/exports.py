@@ -1,0 +1,101 @@
+"""The findings as JSON, CSV and LaTeX. Names stay text in each."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from hyperderm.files import write_atomically
+from hyperderm.text_files import spreadsheet_text
+from hyperderm_server.report.page import Table
+from hyperderm_server.report.wording import UNDEFINED
+from hyperderm_simulation.comparison.findings import COSTS, SCORES, VALIDATION, Difference, Findings
+from hyperderm_simulation.comparison.folder import ComparisonFolder
+from hyperderm_simulation.comparison.tables import all_tables
+
+Record = dict[str, str | float | None]
+
+_FIGURES = (*SCORES, VALIDATION, *COSTS)
+_ARM_COLUMNS = (
+    *("variant", "rank", "arm", "site", "seeds", *_FIGURES),
+    *(f"{key}_sd" for key in _FIGURES),
+    *(f"{key}_{end}" for key in SCORES for end in ("low", "high")),
+)
+_SITE_COLUMNS = (
+    *("variant", "site", "images", "alone", "federated"),
+    *("difference", "difference_low", "difference_high", "joining_helped"),
+)
+_LATEX = str.maketrans(
+    {letter: "\\" + letter for letter in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "*": "{*}"}  # at the start of a row, the `\\` before would take them
+    | {"±": r"$\pm$", UNDEFINED: "--"}
+)
+
+
+def write_tables(folder: ComparisonFolder, findings: Findings) -> None:
+    write_atomically(folder.json, findings.model_dump_json(indent=2) + "\n")
+    _write_csv(folder.csv, _ARM_COLUMNS, _arm_records(findings))
+    _write_csv(folder.sites_csv, _SITE_COLUMNS, _site_records(findings))
+    write_atomically(folder.latex, "\n".join(map(to_latex, all_tables(findings))))
+
+
+def to_latex(table: Table) -> str:
+    """A `table` that needs no package."""
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+
+    body = []
+    for name, cells, _ in table.rows:
+        body.append(line([name, *(cell.text for cell in cells)]))
+        if any(cell.detail for cell in cells):
+            details = (rf"{{\tiny {cell.detail.translate(_LATEX)}}}" for cell in cells)
+            body.append(" & ".join(["", *details]) + r" \\")
+    lines = [
+        r"\begin{table}\centering\footnotesize",
+        rf"\caption{{{table.title.translate(_LATEX)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}",
+        *(r"\hline", line(table.headings), r"\hline", *body, r"\hline"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _arm_records(findings: Findings) -> Iterator[Record]:
+    for rank, variant in enumerate(findings.variants, start=1):
+        shared: Record = {"variant": variant.name, "rank": rank, "seeds": len(findings.seeds)}
+        for arm in variant.arms:
+            means: Record = {key: spread.mean for key, spread in arm.figures.items()}
+            spreads: Record = {f"{key}_sd": spread.sd for key, spread in arm.figures.items()}
+            yield {**shared, "arm": arm.arm, "site": arm.site, **means, **spreads}
+        if gaps := variant.federated_minus_centralized:
+            yield {**shared, "arm": "federated_minus_centralized", **_flattened(gaps)}
+
+
+def _site_records(findings: Findings) -> Iterator[Record]:
+    for variant in findings.variants:
+        for site in variant.sites:
+            gap = _flattened({"difference": site.difference})
+            yield {"variant": variant.name, **site.model_dump(), **gap}
+
+
+def _flattened(differences: Mapping[str, Difference]) -> Record:
+    record: Record = {}
+    for key, difference in differences.items():
+        low, high = difference.interval or (None, None)
+        record |= {key: difference.value, f"{key}_low": low, f"{key}_high": high}
+    return record
+
+
+def _write_csv(path: Path, columns: Sequence[str], records: Iterable[Record]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns)
+    writer.writeheader()
+    for record in records:
+        writer.writerow(
+            {k: spreadsheet_text(v) if isinstance(v, str) else v for k, v in record.items()}
+        )
+    write_atomically(path, text.getvalue().encode("utf-8-sig"))

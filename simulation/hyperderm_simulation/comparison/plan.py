@@ -1,0 +1,96 @@
+"""What a comparison was asked for. Every value is checked here, before any work."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from hyperderm.errors import InputError
+from hyperderm.settings import DataSettings, Settings, load_settings
+from hyperderm.settings.loading import NAMED_WEIGHTS, PATH_KEYS, check, parse_override
+
+
+class Variant(NamedTuple):
+    name: str
+    """As in `method=linear`; empty if nothing is varied."""
+    settings: Settings
+
+
+class Plan(BaseModel):
+    settings: Settings
+    vary: dict[str, list[Any]]
+    seeds: int
+    centralized: bool
+    alone: bool
+
+    @property
+    def seed_values(self) -> list[int]:
+        return [(self.settings.seed + number) % 2**32 for number in range(self.seeds)]
+
+    def variants(self) -> list[Variant]:
+        """One for each combination of the varied values."""
+        base, variants = self.settings.model_dump(), []
+        for values in product(*self.vary.values()):
+            changes = dict(zip(self.vary, values, strict=True))
+            name = ", ".join(f"{key}={self._told(key, value)}" for key, value in changes.items())
+            variants.append(Variant(name, check(Settings, base | changes, source=f"--vary {name}")))
+        return variants
+
+    def _told(self, key: str, value: Any) -> str:
+        if key in PATH_KEYS and value not in (None, *NAMED_WEIGHTS):
+            return f"file {self.vary[key].index(value) + 1}"  # a report holds no path
+        if isinstance(value, list):
+            return "x".join(map(str, value))
+        return (
+            "null"
+            if value is None
+            else str(value).lower()
+            if isinstance(value, bool)
+            else str(value)
+        )
+
+
+def make_plan(
+    settings: Settings,
+    vary: Iterable[tuple[str, Sequence[str]]] = (),
+    seeds: int = 1,
+    *,
+    centralized: bool = True,
+    alone: bool = True,
+) -> Plan:
+    """`vary` gives each setting's values as they would be typed after `--set key=`."""
+    if seeds < 1:
+        raise InputError(f"--seeds is {seeds}; give 1 or more")
+    varied: dict[str, list[Any]] = {}
+    for typed_key, typed_values in vary:
+        key = parse_override(f"{typed_key}=null")[0]
+        if key in varied:
+            raise InputError(f"--vary {key} is given twice; list its values once, as {key}=a,b")
+        varied[key] = _checked_values(key, typed_values)
+    return Plan(settings=settings, vary=varied, seeds=seeds, centralized=centralized, alone=alone)
+
+
+def parse_vary(option: str) -> tuple[str, list[str]]:
+    key, equals, values = option.partition("=")
+    if not equals or not all(value.strip() for value in values.split(",")):
+        raise InputError(f"--vary {option}: expected key=a,b,c, as in --vary curvature=0.1,1")
+    return key, values.split(",")
+
+
+def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={value}" for key, value in first.items() if second[key] != value]
+
+
+def _checked_values(key: str, typed: Sequence[str]) -> list[Any]:
+    if key == "seed":
+        raise InputError("--vary seed would rank luck; repeat the comparison with --seeds N")
+    if key.partition(".")[0] in DataSettings.model_fields:
+        raise InputError(
+            f"--vary {key} would change the images or their split, which all runs must share; "
+            "make a comparison for each value"
+        )
+    values = [load_settings(None, [f"{key}={text}"]).model_dump(mode="json")[key] for text in typed]
+    if not values or any(values.count(value) > 1 for value in values):
+        raise InputError(f"--vary {key}={','.join(typed)}: give each value once")
+    return values

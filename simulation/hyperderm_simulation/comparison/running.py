@@ -1,0 +1,121 @@
+"""Start a comparison, go on with one, or write its tables and report again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data.manifest import read_manifest, restore
+from hyperderm.errors import InputError, RunError
+from hyperderm.progress import log
+from hyperderm.taxonomy import Taxonomy
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation import forking
+from hyperderm_simulation.comparison.analysis import analyse
+from hyperderm_simulation.comparison.arms import Arm, Trial, fingerprint, trials_of
+from hyperderm_simulation.comparison.exports import write_tables
+from hyperderm_simulation.comparison.findings import Findings
+from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
+from hyperderm_simulation.comparison.page import write_page
+from hyperderm_simulation.comparison.plan import Plan
+from hyperderm_simulation.comparison.tables import arm_name
+from hyperderm_simulation.preparation import DealtData, check_settings
+from hyperderm_simulation.runs import resume_run, start_run
+
+
+def start_comparison(plan: Plan, out: Path | None = None) -> tuple[ComparisonFolder, Findings]:
+    """Train whatever `out` does not hold yet."""
+    folder, variants = ComparisonFolder.for_plan(out, plan), plan.variants()
+    forking.preload()
+    for variant in variants:
+        check_settings(variant.settings)
+    dataset = load_dataset(plan.settings, Frame.of(variants[0].settings), cores=plan.settings.cores)
+    _require_scorable(plan, dataset.samples)
+    trials = trials_of(plan, dataset.samples)
+    data = fingerprint(dataset.taxonomy.paths, [tuple(map(str, each)) for each in dataset.samples])
+    commission = Commission(plan=plan, taxonomy=dataset.taxonomy, data_fingerprint=data)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with folder.locked():
+        folder.begin(commission, dataset.samples)
+        _train(folder, commission, trials)
+        return folder, _conclude(folder, commission, trials)
+
+
+def resume_comparison(folder: ComparisonFolder) -> Findings:
+    """Go on with the last plan, and with the files that the comparison started with."""
+    with folder.locked():
+        commission = folder.commission()
+        trials = trials_of(commission.plan, read_manifest(folder.manifest))
+        _train(folder, commission, trials)
+        return _conclude(folder, commission, trials)
+
+
+def report_comparison(folder: ComparisonFolder) -> Findings:
+    """From the finished runs alone: this needs no image."""
+    with folder.locked():
+        commission = folder.commission()
+        trials = trials_of(commission.plan, read_manifest(folder.manifest))
+        if _unfinished(folder, commission.plan, trials):
+            raise InputError(f"the comparison is not finished; go on with: {_resume(folder)}")
+        return _conclude(folder, commission, trials)
+
+
+def _require_scorable(plan: Plan, samples: Sequence[Sample]) -> None:
+    trained = {sample.label for sample in samples if sample.split == "train"}
+    splits = {sample.split for sample in samples if sample.label in trained}
+    cure = "give it some in the split column, or with --set split_shares=[7,1,2]"
+    if "test" not in splits:
+        raise InputError(f"a comparison needs test images, and the data has none; {cure}")
+    if plan.vary and "val" not in splits:
+        raise InputError(f"--vary ranks on validation images, and the data has none; {cure}")
+
+
+def _unfinished(
+    folder: ComparisonFolder, plan: Plan, trials: list[Trial]
+) -> dict[str, tuple[str, Arm, int]]:
+    """Each run that is still to do, once, by its name: its title, arm and seed."""
+    runs: dict[str, tuple[str, Arm, int]] = {}
+    for seed in plan.seed_values:
+        for trial in trials:
+            for arm in trial.arms:
+                title = arm_name(arm.kind, arm.site, trial.variant.name)
+                runs.setdefault(arm.run_name(seed), (title, arm, seed))
+    return {name: run for name, run in runs.items() if not folder.run(name).is_finished()}
+
+
+def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]) -> None:
+    runs = _unfinished(folder, commission.plan, trials)
+    for frame in dict.fromkeys(Frame.of(arm.settings) for _, arm, _ in runs.values()):
+        restore(trials[0].federated.samples, frame, commission.plan.settings.cores)
+    if runs:
+        forking.wait_until_ready()  # or the first run's wall time would hold everyone's imports
+    for number, (name, (title, arm, seed)) in enumerate(runs.items(), start=1):
+        log.info("Run %d of %d: %s, seed %d.", number, len(runs), title, seed)
+        run = folder.run(name)
+        try:
+            _finish(run, arm, seed, commission.taxonomy)
+        except RunError as error:
+            raise RunError(
+                str(error).replace(f"resume {run.path}", f"resume {folder.path}")
+            ) from error
+        except KeyboardInterrupt:
+            log.warning("Go on with the whole comparison with: %s", _resume(folder))
+            raise
+
+
+def _finish(run: RunFolder, arm: Arm, seed: int, taxonomy: Taxonomy) -> None:
+    if run.exists():
+        resume_run(run)
+    else:
+        settings, data = arm.settings.changed(seed=seed), DealtData(arm.samples, taxonomy)
+        start_run(settings, run.path, centralized=arm.kind != "federated", data=data)
+
+
+def _conclude(folder: ComparisonFolder, commission: Commission, trials: list[Trial]) -> Findings:
+    findings = analyse(folder, commission, trials)
+    write_tables(folder, findings)
+    write_page(folder, commission.plan, findings)
+    return findings
+
+
+def _resume(folder: ComparisonFolder) -> str:
+    return f"hyperderm resume {folder.path}"
