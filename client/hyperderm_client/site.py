@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
+from hyperderm.calibration.trust import count_trust
 from hyperderm.compute import autocast, choose_device
 from hyperderm.data import Frame, Sample
 from hyperderm.inference import apply_in_batches, class_numbers, logits_of
@@ -29,12 +30,14 @@ from hyperderm.wire.requests import (
     REQUESTS,
     VERSION,
     AnyRequest,
+    Calibrate,
     ModelRequest,
     Public,
     Score,
     Survey,
     Train,
 )
+from hyperderm_client.calibration import calibration_tally
 from hyperderm_client.local_round import train_round
 from hyperderm_client.masking.ledger import subject_of
 from hyperderm_client.masking.masker import Masker
@@ -80,6 +83,8 @@ class Site:
                 return self._train(request, arrays)
             case Score():
                 return self._score(request, arrays)
+            case Calibrate():
+                return self._calibrate(request, arrays)
 
     def _survey(self, request: Survey, arrays: Arrays) -> Packet:
         taxonomy, samples = request.taxonomy, self._samples(request, "train")
@@ -123,6 +128,9 @@ class Site:
         known = [i for i, sample in enumerate(samples) if sample.label in request.class_counts]
         labels, logits = class_numbers([samples[i] for i in known], taxonomy), logits[known]
         counts = tally(labels, logits, request.calibration.probabilities(logits), taxonomy)
+        if request.split == "test":
+            tested = [samples[i] for i in known]
+            counts |= count_trust(request.calibration, taxonomy, tested, labels, logits)
         scores = score(counts, taxonomy)
         shown = scores.model_dump(include={"accuracy", "balanced_accuracy"})
         return self._reply(
@@ -130,6 +138,12 @@ class Site:
             {"statistics": encode_statistics(counts, request.sites)},
             **(shown if len(known) >= FEWEST_IMAGES_FOR_PUBLIC_SCORES else {}),
         )
+
+    def _calibrate(self, request: Calibrate, arrays: Arrays) -> Packet:
+        network, _ = self._load(request, arrays)
+        samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))
+        counts = calibration_tally(request, network, arrays["weights"], samples, self.folder)
+        return self._reply(request, {"statistics": encode_statistics(counts, request.sites)})
 
     def _samples(self, request: AnyRequest, split: str) -> list[Sample]:
         samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))

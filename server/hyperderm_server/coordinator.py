@@ -6,6 +6,8 @@ from statistics import fmean
 
 from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
 
+from hyperderm.calibration import Adviser
+from hyperderm.calibration.trust import measure_trust
 from hyperderm.model_file import ModelCard, TrainedModel, write_model
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
@@ -13,6 +15,7 @@ from hyperderm.progress import advance, log
 from hyperderm.scores import Scores
 from hyperderm.settings import Architecture
 from hyperderm.wire.requests import Score
+from hyperderm_server.calibration import calibrate
 from hyperderm_server.checkpoint import Checkpoint
 from hyperderm_server.exchange import Total
 from hyperderm_server.federation import Federation
@@ -60,22 +63,25 @@ class Coordinator:
             on_round(record)
 
     def finish(self) -> Result:
-        """Score the best round on the test split, the only time that it is read."""
-        advance("Testing", 0, 1)
+        """Calibrate the best round and score it on the test split, the only time that is read."""
         strategy, weights, best = self._strategy, self._checkpoint.best_weights, self._standing.best
         assert best is not None
-        calibration = strategy.prior_calibration()
+        widths = self._network.backbone.stage_widths()
+        calibration = calibrate(self._federation, strategy, best.round, weights, widths)
+        advance("Testing", 0, 1)
         request = Score(
             **strategy.request_fields(best.round), split="test", calibration=calibration
         )
         total = self._federation.exchange.sum(strategy.scoring("the test", request, weights))
 
+        trust = measure_trust(total.statistics(), Adviser(calibration, strategy.taxonomy))
         self._flat.write(weights)
         card = ModelCard(
             architecture=self._settings.only(Architecture),
             taxonomy=strategy.taxonomy,
             class_counts=tuple(self._standing.class_counts.values()),
             calibration=calibration,
+            trust=trust,
         )
         write_model(self._run.model, TrainedModel(card, self._network))
         return Result(
@@ -87,6 +93,7 @@ class Coordinator:
                 for site, said in sorted(total.public.items())
             },
             left_out=_reasons(total),
+            trust=trust,
             confusion=total.statistics()["confusion"].round().tolist(),
             versions=package_versions(),
         )

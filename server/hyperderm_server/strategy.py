@@ -10,6 +10,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from hyperderm.calibration import Calibration
+from hyperderm.calibration.trust import trust_shapes
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.progress import log
 from hyperderm.sampling import drawn_prior, logit_adjustment
@@ -102,7 +103,8 @@ class SummingStrategy(Strategy):
         return MetricRecord(scores)
 
     def scoring(self, title: str, request: Score, weights: Vector) -> Question:
-        shapes = tally_shapes(len(self.taxonomy.classes))
+        classes = len(self.taxonomy.classes)
+        shapes = tally_shapes(classes) | (trust_shapes(classes) if request.split == "test" else {})
         return Question(title, request, {"weights": weights}, self._federation.sites(), shapes)
 
     def scores(self, total: Total) -> Scores:

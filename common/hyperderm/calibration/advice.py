@@ -41,6 +41,11 @@ class Adviser:
     def lacks(self, *, referral: bool = True) -> list[str]:
         """What the model cannot give, and why."""
         calibration, branch, said = self.calibration, self.calibration.urgent_branch, []
+        if not calibration.strange_beyond:
+            said.append(
+                "Validation had too few lesions to calibrate the probabilities, or to warn of "
+                "pictures unlike the training data."
+            )
         if referral and not self.has_urgent_branch:
             said.append(
                 f"No referral flag: the model's tree has no branch {branch!r} with classes both "

@@ -1,9 +1,11 @@
 """What a model file keeps of the calibration. A part that validation could not support is None."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
-from scipy.special import softmax
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from scipy.special import log_softmax, softmax
 
 from hyperderm.settings.schema import Checked
 
@@ -16,6 +18,21 @@ class Threshold(Checked):
     """The validation lesions that it was set on."""
 
 
+class Channels(Checked):
+    """Of the mean output of each backbone channel, over training images."""
+
+    widths: tuple[PositiveInt, ...]
+    """The channels of each stage."""
+    mean: tuple[float, ...]
+    spread: tuple[PositiveFloat, ...]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if not sum(self.widths) == len(self.mean) == len(self.spread):
+            raise ValueError("each channel needs one mean and one spread")
+        return self
+
+
 class Calibration(Checked):
     offsets: tuple[float, ...]
     """Added to each class's logit, to bring in the training population's class frequencies."""
@@ -25,7 +42,23 @@ class Calibration(Checked):
     """An image is referred if the urgent branch is at least this probable."""
     node: Threshold | None = None
     """A node is given as the answer if it is at least this probable."""
+    channels: Channels | None = None
+    strange_beyond: float | None = Field(None, gt=0)
+    """A picture with a higher strangeness is unlike the training data."""
 
     def probabilities(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
-        scaled = logits.astype(np.float64) / self.temperature + self.offsets
-        return np.asarray(softmax(scaled, axis=1))
+        return np.asarray(softmax(self._scaled(logits, self.temperature), axis=1))
+
+    def losses(
+        self,
+        logits: NDArray[np.floating],
+        labels: NDArray[np.intp],
+        temperatures: NDArray[np.float64],
+    ) -> NDArray[np.float64]:
+        """The summed cross-entropy at each of `temperatures`."""
+        truths = np.arange(len(labels)), labels
+        scaled = (self._scaled(logits, temperature) for temperature in temperatures)
+        return np.array([-log_softmax(each, axis=1)[truths].sum() for each in scaled])
+
+    def _scaled(self, logits: NDArray[np.floating], temperature: float) -> NDArray[np.float64]:
+        return logits.astype(np.float64) / temperature + self.offsets

@@ -1,14 +1,20 @@
 """How well the probabilities, the referral and the node did. docs/scores.md defines each figure."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from hyperderm.calibration.advice import Adviser, Flags, Indices
-from hyperderm.calibration.counting import THRESHOLDS, reaching
+from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
+from hyperderm.calibration.parameters import Calibration
 from hyperderm.scores import Numbers, Tally
+from hyperderm.taxonomy import Taxonomy
+
+if TYPE_CHECKING:
+    from hyperderm.data import Sample
 
 RELIABILITY_BINS = 15
 _CURVE = THRESHOLDS[1::10]
@@ -106,6 +112,18 @@ def trust_shapes(classes: int) -> dict[str, tuple[int, ...]]:
         "leaves": (),
         "depths": (),
     }
+
+
+def count_trust(
+    calibration: Calibration,
+    taxonomy: Taxonomy,
+    samples: Sequence["Sample"],
+    labels: Indices,
+    logits: NDArray[np.float32],
+) -> dict[str, Numbers]:
+    """What a site adds to its tally of the test split."""
+    adviser, probabilities = Adviser(calibration, taxonomy), calibration.probabilities(logits)
+    return trust_tally(Outcomes.of(adviser, probabilities, labels, lesion_shares(samples)), adviser)
 
 
 def trust_tally(outcomes: Outcomes, adviser: Adviser) -> dict[str, Numbers]:

@@ -60,6 +60,10 @@ class Backbone(nn.Module):
         pooled = maps if self.architecture.features == "stages" else maps[-1:]
         return torch.cat([spatial_mean(each).float() for each in pooled], dim=1)
 
+    @torch.no_grad()
+    def stage_widths(self) -> list[int]:
+        return [each.shape[1] for each in self.stage_maps(self._blank_picture())]
+
     def fold(self) -> None:
         """Run faster from now on, with BatchNorm frozen. Move to the device first."""
         self._run = folded_twin(self.model.eval(), self._blank_picture()).__call__

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from hyperderm.calibration import Adviser
+from hyperderm.calibration.familiarity import Strangeness, channel_means
 from hyperderm.calibration.notice import clinic_notice, notice
 from hyperderm.compute import choose_device, usable_cores
 from hyperderm.data import Frame
@@ -42,6 +43,8 @@ class Predictor:
         self._device, self._cores = choose_device(machine), usable_cores(machine)
         self._network = model.network.to(self._device).eval().requires_grad_(False)
         self._network.backbone.fold()
+        channels = card.calibration.channels
+        self._strangeness = Strangeness(channels).to(self._device) if channels else None
 
     @property
     def notice(self) -> str:
@@ -91,6 +94,8 @@ class Predictor:
         network = self._network
         maps = network.backbone.stage_maps(to_tensor(pixels, self._device))
         fields = self._advise(network.classify(network.backbone.pool(maps)).cpu().numpy(), top)
+        if self._strangeness and (limit := self.card.calibration.strange_beyond):
+            fields["unfamiliar"] = (self._strangeness(channel_means(maps)) > limit).tolist()
         if explain:
             fields["pixels"] = list(pixels)
             if (heat := heat_maps(network, maps)) is not None:

@@ -25,7 +25,7 @@ class Columns:
             "node": calibration.node,
             "refer": refer and calibration.referral,
             self._urgency: predictor.adviser.urgent.any(),
-            "unfamiliar": False,
+            "unfamiliar": calibration.strange_beyond,
         }
         given = [name for name, is_given in optional.items() if is_given]
         names = ["image", "label", *given, *self._ranks, *self._classes, "error"]

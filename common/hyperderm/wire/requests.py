@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt, TypeAdapter
 
 from hyperderm.calibration import Calibration
+from hyperderm.calibration.fitting import Step
 from hyperderm.settings.schema import Checked, Recipe
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.fixed_point import Shapes, UpdateScale
@@ -80,7 +81,14 @@ class Score(ModelRequest):
     calibration: Calibration
 
 
-AnyRequest = Annotated[Survey | Train | Score, Field(discriminator="kind")]
+class Calibrate(ModelRequest):
+    """Asks for one step's sums over the validation split, under what has been fitted so far."""
+
+    kind: Step
+    calibration: Calibration
+
+
+AnyRequest = Annotated[Survey | Train | Score | Calibrate, Field(discriminator="kind")]
 REQUESTS: TypeAdapter[AnyRequest] = TypeAdapter(AnyRequest)
 
 

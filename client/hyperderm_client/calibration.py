@@ -1,0 +1,109 @@
+"""A site's part in calibration: losses on a grid and histograms, never a value for one image."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hyperderm.calibration import Adviser
+from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
+from hyperderm.calibration.familiarity import Strangeness, channel_means
+from hyperderm.calibration.fitting import DISTANCES, TEMPERATURES
+from hyperderm.data import Frame, Sample
+from hyperderm.inference import apply_in_batches, class_numbers
+from hyperderm.network import Network
+from hyperderm.network.flat import Vector
+from hyperderm.scores import Numbers
+from hyperderm.settings.schema import Checked
+from hyperderm.stored import FileFormat
+from hyperderm.wire.requests import Calibrate
+
+_IMAGES_FOR_MOMENTS = 1000  # about, over all sites
+
+
+class _Outputs(NamedTuple):
+    logits: NDArray[np.float32]
+    channels: NDArray[np.float32]
+
+
+class _Key(Checked):
+    digest: str
+
+
+_KEPT = FileFormat("validation outputs", 1, _Key)
+
+
+def calibration_tally(
+    request: Calibrate, network: Network, weights: Vector, samples: Sequence[Sample], folder: Path
+) -> dict[str, Numbers]:
+    """`samples` are all of the site's. `folder` keeps the network's outputs between the steps."""
+    known = [sample for sample in samples if sample.label in request.class_counts]
+    val = [sample for sample in known if sample.split == "val"]
+    logits, channels = _remembered_outputs(network, val, _key(request, weights, val), folder)
+    labels, shares = class_numbers(val, request.model_taxonomy), lesion_shares(val)
+    calibration, ones = request.calibration, np.ones(len(val))
+    adviser = Adviser(calibration, request.model_taxonomy)
+    probabilities = calibration.probabilities(logits)
+    match request.kind:
+        case "fit_temperature":
+            # Never all of them: with a site missing, the survey minus this sum would be its own.
+            step = max(2, sum(request.class_counts.values()) // _IMAGES_FOR_MOMENTS)
+            train = [sample for sample in known if sample.split == "train"][::step]
+            seen = _outputs(network, train).channels.astype(np.float64)
+            return {
+                "lesions": np.asarray(shares.sum()),
+                "losses": calibration.losses(logits, labels, TEMPERATURES),
+                "moments": np.stack([(seen**power).sum(axis=0) for power in range(3)]),
+            }
+        case "fit_referral":
+            assert calibration.channels
+            strangeness = Strangeness(calibration.channels)(torch.tensor(channels)).numpy()
+            urgent_shares = shares * adviser.urgent[labels]
+            return {
+                "urgency": reaching(THRESHOLDS, adviser.urgency(probabilities), urgent_shares),
+                "strangeness": reaching(DISTANCES, strangeness, ones),
+            }
+        case "fit_node":
+            wrong = adviser.wrong_support(probabilities, labels)
+            return {
+                "lesions": np.asarray(shares.sum()),
+                "images": np.asarray(ones.sum()),
+                "misses": np.stack([reaching(THRESHOLDS, wrong, each) for each in (shares, ones)]),
+            }
+
+
+def _key(request: Calibrate, weights: Vector, samples: Sequence[Sample]) -> _Key:
+    digest = sha256(weights.data)
+    digest.update("".join([request.run, *(sample.digest for sample in samples)]).encode())
+    return _Key(digest=digest.hexdigest())
+
+
+def _remembered_outputs(
+    network: Network, samples: Sequence[Sample], key: _Key, folder: Path
+) -> _Outputs:
+    """On disk, as the next step may reach another process."""
+    file = folder / "validation.safetensors"
+    if file.exists() and (kept := _KEPT.read(file))[0] == key:
+        return _Outputs(**kept[1])
+    outputs = _outputs(network, samples)
+    folder.mkdir(parents=True, exist_ok=True)
+    _KEPT.write(file, key, outputs._asdict(), private=True)
+    return outputs
+
+
+def _outputs(network: Network, samples: Sequence[Sample]) -> _Outputs:
+    backbone, classes = network.eval().backbone, len(network.head.target_distances)
+
+    def side_by_side(pictures: Tensor) -> Tensor:
+        maps = backbone.stage_maps(pictures)
+        return torch.cat([network.classify(backbone.pool(maps)), channel_means(maps)], dim=1)
+
+    frame, device = Frame.of(backbone.architecture), network.feature_mean.device
+    none = np.empty((0, classes + sum(backbone.stage_widths())), np.float32)
+    rows = np.concatenate([none, *apply_in_batches(side_by_side, samples, frame, device)])
+    return _Outputs(rows[:, :classes], rows[:, classes:])

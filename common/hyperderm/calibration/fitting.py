@@ -1,0 +1,85 @@
+"""The calibration, from the sums of three exchanges. Each step builds on the one before."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from hyperderm.calibration.advice import Flags
+from hyperderm.calibration.counting import THRESHOLDS
+from hyperderm.calibration.parameters import Channels, Threshold
+from hyperderm.scores import Numbers, Tally
+
+Step = Literal["fit_temperature", "fit_referral", "fit_node"]
+
+TEMPERATURES: Numbers = 2 ** np.linspace(-3, 3, 193)
+DISTANCES: Numbers = np.append(0, np.exp(np.linspace(-4, 8, 1201)))
+"""The grid for strangeness."""
+FEWEST_LESIONS = 20
+"""For a temperature or a limit on strangeness."""
+
+_SPREAD_FLOOR = 0.05  # of the stage's mean spread; a channel may be dead on the training images
+_STRANGE_SHARE, _STRANGE_MARGIN = 0.01, 1.15  # the margin is room for other clinics' cameras
+_ROUNDING = 1e-4  # of the fixed-point sums
+
+
+def step_shapes(step: Step, channels: int) -> dict[str, tuple[int, ...]]:
+    shapes: dict[Step, dict[str, tuple[int, ...]]] = {
+        "fit_temperature": {"lesions": (), "losses": TEMPERATURES.shape, "moments": (3, channels)},
+        "fit_referral": {"urgency": THRESHOLDS.shape, "strangeness": DISTANCES.shape},
+        "fit_node": {"lesions": (), "images": (), "misses": (2, len(THRESHOLDS))},
+    }
+    return shapes[step]
+
+
+def fit_temperature(sums: Tally) -> float:
+    """The least loss, with a weak pull toward 1 for a validation set that has no mistake."""
+    return float(TEMPERATURES[np.argmin(sums["losses"] + 2 * np.log(TEMPERATURES) ** 2)])
+
+
+def fit_channels(sums: Tally, widths: Sequence[int]) -> Channels:
+    count, total, squares = sums["moments"]
+    mean = total / count.clip(min=1)
+    spread = np.sqrt((squares / count.clip(min=1) - mean**2).clip(min=0))
+    stages = np.split(spread, np.cumsum(widths)[:-1])
+    floored = np.concatenate([each + _SPREAD_FLOOR * each.mean() + 1e-6 for each in stages])
+    return Channels(widths=tuple(widths), mean=_shortened(mean), spread=_shortened(floored))
+
+
+def fit_strange_beyond(sums: Tally) -> float | None:
+    reaching = sums["strangeness"]
+    rare = np.flatnonzero(reaching <= _STRANGE_SHARE * reaching[0])
+    if reaching[0] < FEWEST_LESIONS or not len(rare):
+        return None
+    return float(DISTANCES[rare[0]] * _STRANGE_MARGIN)
+
+
+def fit_referral(sums: Tally, sensitivity: float) -> Threshold | None:
+    """The highest threshold that misses few enough urgent lesions, and never above even odds."""
+    lesions = sums["urgency"][0]
+    fits = _few_enough(lesions - sums["urgency"], lesions, sensitivity) & (THRESHOLDS <= 0.5)
+    return _threshold(THRESHOLDS[fits][::-1], sensitivity, lesions)
+
+
+def fit_node(sums: Tally, coverage: float) -> Threshold | None:
+    """The lowest threshold that misses few enough, both by lesion and by image."""
+    by_lesion, by_image = sums["misses"]
+    fits = _few_enough(by_lesion, sums["lesions"], coverage)
+    fits &= _few_enough(by_image, sums["images"], coverage)
+    return _threshold(THRESHOLDS[fits], coverage, sums["lesions"])
+
+
+def _few_enough(misses: Numbers, count: Numbers, rate: float) -> Flags:
+    """Split conformal prediction: the rate must hold even if the next case is a miss."""
+    return misses + 1 <= (1 - rate) * (count + 1) + _ROUNDING
+
+
+def _threshold(best_first: Numbers, target: float, lesions: Numbers) -> Threshold | None:
+    if not len(best_first):
+        return None
+    return Threshold(value=best_first[0], target=target, lesions=round(float(lesions)))
+
+
+def _shortened(values: Numbers) -> tuple[float, ...]:
+    """They are stored as text."""
+    return tuple(float(f"{value:.4g}") for value in values)
