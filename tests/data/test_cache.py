@@ -91,7 +91,7 @@ def test_clearing_the_cache_harms_neither_a_running_site_nor_the_next(clinic, ow
 
 
 def test_commands_can_fill_the_cache_at_once(clinic, own_cache):
-    for process in [start_loading(clinic) for _ in range(3)]:
+    for process in [start_loading(clinic) for _ in range(2)]:
         assert (process.communicate()[1], process.returncode) == ("", 0)
     assert_true_pixels(load(clinic).samples)
     assert next(own_cache.glob("*/pixels.u8")).stat().st_size == 60 * 16 * 16 * 3

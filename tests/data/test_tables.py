@@ -1,3 +1,5 @@
+import zipfile
+
 import pytest
 
 from data.builders import by_name, load, picture, pictures, reasons, table, workbook
@@ -60,6 +62,13 @@ def test_a_workbooks_faults_are_named(tmp_path):
         load(workbook(tmp_path / "a.xlsx", one=rows, two=rows))
     (tmp_path / "a.xlsx").write_text("image,label")
     with pytest.raises(InputError, match="as a workbook"):
+        load(tmp_path / "a.xlsx")
+
+
+def test_a_workbook_with_a_cell_in_a_far_corner_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        archive.writestr("xl/worksheets/1.xml", '<c r="Z1"></c><c r="XFD1048576"><v>1</v></c>')
+    with pytest.raises(InputError, match="1,048,576 rows by 16,384 columns"):
         load(tmp_path / "a.xlsx")
 
 

@@ -1,6 +1,8 @@
 """CSV, TSV and xlsx files as columns of text, however they were saved."""
 
+import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -12,10 +14,12 @@ from hyperderm.text_files import csv_rows, read_text
 MAX_TABLE_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1000
+MAX_SHEET_CELLS = 30_000_000
 SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx")
 
 _HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 100_000
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>')
 
 NumberedRow = tuple[int, list[str]]
 Rows = Iterator[NumberedRow]
@@ -81,12 +85,10 @@ def _read_sheet(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow
                 yield number, list(cells)
 
     try:
-        with zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
-                raise InputError(f"{file} unpacks to over {MAX_TABLE_BYTES // 10**6} MB; use CSV.")
+        _check_workbook_size(file)
         book = fastexcel.read_excel(file)
         headers = _headers({sheet: rows_of(sheet) for sheet in book.sheet_names}, is_image_column)
-    except (OSError, zipfile.BadZipFile, fastexcel.FastExcelError):
+    except (OSError, zlib.error, zipfile.BadZipFile, fastexcel.FastExcelError):
         raise InputError(f"Cannot read {file} as a workbook; save it again, or as CSV.") from None
     sheet, *others = headers
     if others:
@@ -95,6 +97,23 @@ def _read_sheet(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow
             "join them, or save the right one as CSV."
         )
     return headers[sheet], rows_of(sheet)
+
+
+def _check_workbook_size(file: Path) -> None:
+    """A sheet is loaded as a full grid, so one cell in a far corner could exhaust the memory."""
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_TABLE_BYTES:
+            raise InputError(f"{file} unpacks to over {MAX_TABLE_BYTES // 10**6} MB; use CSV.")
+        for name in (name for name in archive.namelist() if "worksheets/" in name):
+            letters, rows = b"", 0
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                letters, rows = max(letters, cell[1].rjust(3, b"@")), max(rows, int(cell[2]))
+            columns = sum((letter - ord("@")) * 26**n for n, letter in enumerate(letters[::-1]))
+            if rows * columns > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{file} has a sheet of {rows:,} rows by {columns:,} columns; "
+                    "delete stray cells far from the table, or use CSV."
+                )
 
 
 def _collect(file: Path, header: list[str], rows: Rows) -> Table:
