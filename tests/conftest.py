@@ -7,6 +7,7 @@ from hypothesis import settings
 from hyperderm.offline import stay_offline
 
 stay_offline()
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, on tiny tensors
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

@@ -24,16 +24,19 @@ class Augmentation:
     """The largest relative change in one colour channel."""
     saturation: float = 0.0
 
-    def __call__(self, pictures: Tensor) -> Tensor:
-        warp = self._warps(*pictures.shape).to(pictures.device)
-        grid = affine_grid(warp, list(pictures.shape), align_corners=False)
+    def __call__(self, pictures: Tensor, crop: float = 1) -> Tensor:
+        """With a `crop` below 1, smaller pictures that show less, at the same magnification."""
+        count, channels, height, width = pictures.shape
+        warp = self._warps(count, height, width, crop).to(pictures.device)
+        shape = [count, channels, round(crop * height), round(crop * width)]
+        grid = affine_grid(warp, shape, align_corners=False)
         moved = grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
         return self._recolour(moved) if self.light else moved
 
-    def _warps(self, count: int, _channels: int, height: int, width: int) -> Tensor:
+    def _warps(self, count: int, height: int, width: int, crop: float) -> Tensor:
         stretch = self.stretch ** (_around(0, 0.5, count, 1) * torch.tensor([1, -1]))
         window = torch.empty(count, 1).uniform_(*self.window) * stretch
-        window = window.clamp(max=max(self.window))
+        window = crop * window.clamp(max=max(self.window))
         shift = (1 - window).clamp(min=0) * _around(0, 1, count, 2)
         flips = torch.randint(2, (count, 2)) * 2 - 1
 
@@ -55,7 +58,7 @@ class Augmentation:
 
 
 AUGMENTATIONS = {
-    "light": Augmentation(window=(0.8, 1), quarter_turns=True, light=0.1, tint=0.05),
+    "light": Augmentation(window=(0.85, 1.15), quarter_turns=True, light=0.1, tint=0.05),
     "yu": Augmentation(window=(0.6, 1), stretch=4 / 3, light=0.2, saturation=0.2),
     "hu": Augmentation(window=(0.8, 1.2), any_angle=True),
 }

@@ -79,7 +79,9 @@ class Trainer:
         for layer in self._batch_norms:
             layer.train(len(truth) > 1)  # one image has no batch statistics
         if augment := AUGMENTATIONS.get(self.recipe.augmentation):
-            pictures = augment(pictures)
+            pictures = augment(
+                pictures, self.recipe.train_crop if network.backbone.takes_crops else 1
+            )
         with autocast(self.device, self.recipe):
             features = network.backbone(pictures)
         return network.head.loss(network.head_input(features), truth, self._adjustment, self.recipe)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hyperderm.compute import choose_device
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import write_manifest
+from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.settings import Settings
 from hyperderm.taxonomy import Taxonomy
@@ -23,6 +24,8 @@ class DealtData(NamedTuple):
 
 def deal_data(settings: Settings) -> DealtData:
     dataset = load_dataset(settings, Frame.of(settings), cores=settings.cores)
+    if len({sample.label for sample in dataset.samples if sample.split == "train"}) < 2:
+        raise InputError("the training images are all of one class; a classifier needs two or more")
     return DealtData(deal(dataset.samples, settings), dataset.taxonomy)
 
 

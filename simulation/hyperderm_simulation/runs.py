@@ -54,9 +54,13 @@ def resume_run(run: RunFolder) -> None:
 
 def _drive(run: RunFolder) -> None:
     sites = SimulatedSites(run)
-    if run.job.engine == "ray":
-        run_on_ray(sites)
-        return
-    forking.preload()
-    with closing(LocalGrid(sites)) as grid:
-        server_app(grid, context_for(run.path))
+    try:
+        if run.job.engine == "ray":
+            run_on_ray(sites)
+        else:
+            forking.preload()
+            with closing(LocalGrid(sites)) as grid:
+                server_app(grid, context_for(run.path))
+    except KeyboardInterrupt:
+        log.warning("Stopped. Go on with: hyperderm resume %s", run.path)
+        raise

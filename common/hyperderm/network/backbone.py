@@ -28,6 +28,7 @@ class Backbone(nn.Module):
         self.model = _create(architecture, weights)
         self._run = self.model.__call__
         config: Any = self.model.pretrained_cfg
+        self.takes_crops = architecture.features != "flatten" and not config["fixed_input_size"]
         self.register_buffer("pixel_mean", 255 * torch.tensor(config["mean"]).view(-1, 1, 1))
         self.register_buffer("pixel_std", 255 * torch.tensor(config["std"]).view(-1, 1, 1))
         self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 import yaml
 from pydantic import ValidationError
@@ -20,10 +20,13 @@ def load_settings(
     config: str | Path | None = None, overrides: Iterable[str] = (), **flags: Any
 ) -> Settings:
     """Combine a file or preset, `key=value` overrides and flags. A flag of None is not given."""
-    given = dict(map(parse_override, overrides))
-    given |= {key: value for key, value in flags.items() if value is not None}
-    values = (_read_config(config) if config else {}) | _anchored(given, Path.cwd())
-    return check(Settings, values)
+    values = _read_config(config) if config else {}
+    for key, value in map(parse_override, overrides):
+        mapping, dot, entry = key.partition(".")
+        earlier = values[mapping] if isinstance(values.get(mapping), dict) else {}
+        values[mapping] = earlier | {entry: value} if dot else value
+    values |= {key: value for key, value in flags.items() if value is not None}
+    return check(Settings, _anchored(values, Path.cwd()))
 
 
 def parse_override(override: str) -> tuple[str, Any]:
@@ -33,13 +36,18 @@ def parse_override(override: str) -> tuple[str, Any]:
     text = text.strip()
     # Only lists, mappings and null need YAML; a path may hold a '#' or a ': '.
     is_yaml = text[:1] in "[{'\"" or text == "null"
-    return _key(key), parse_yaml(text, f"--set {key}") if is_yaml else text
+    name, dot, entry = key.partition(".")
+    return _key(name) + dot + entry.strip(), parse_yaml(text, f"--set {key}") if is_yaml else text
 
 
 def check(group: type[Group], values: Mapping[str, Any], source: str = "") -> Group:
     """Build a group of settings, or say in one line what is wrong with the first bad value."""
+    choices = {
+        k for k, field in group.model_fields.items() if get_origin(field.annotation) is Literal
+    }
+    spelt = {k: _key(v) if k in choices and isinstance(v, str) else v for k, v in values.items()}
     try:
-        return group(**values)
+        return group(**spelt)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))

@@ -4,6 +4,7 @@ Users see one flat set of keys. The classes group them by who needs them: a mode
 `Architecture`, and sites are sent the `Recipe`, which can name no path, module or download.
 """
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -27,6 +28,10 @@ StrategyName = Literal["fedavg", "fedprox", "fednova", "fedavgm", "fedadam", "sc
 def _height_and_width(size: Any) -> Any:
     sides = str(size).lower().split("x") if isinstance(size, int | str) else size
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
+
+
+def _shares(typed: Any) -> Any:
+    return re.split("[:,/]", typed) if isinstance(typed, str) else typed
 
 
 Side = Annotated[int, Field(ge=16, le=1024)]
@@ -70,7 +75,7 @@ class DataSettings(Checked):
     """Labels whose images are left out on purpose."""
     diagnosis_depth: int = Field(3, ge=1, le=5)
     """The level of an ISIC Archive export's tree that gives the label."""
-    split_shares: tuple[Share, Share, Share] = (7, 1, 2)
+    split_shares: Annotated[tuple[Share, Share, Share], BeforeValidator(_shares)] = (7, 1, 2)
     """Training, validation and test shares, where the data has no split of its own."""
     split_seed: int = Field(0, ge=0)
     """Seeds the split and the partition, so that runs with another `seed` share them."""
@@ -158,6 +163,8 @@ class Recipe(Architecture):
     """Add the log of the class prior to the logits in the loss, for a class-balanced decision."""
     augmentation: Literal["light", "yu", "hu", "none"] = "light"
     """The random changes made to training images."""
+    train_crop: float = Field(0.8, ge=0.5, le=1)
+    """Train on augmented crops of this share of the side, if the backbone takes any size."""
     frozen_stages: int = Field(2, ge=0, le=100)
     """Early stages of the backbone that are neither trained nor sent back."""
     freeze_batch_norm: bool = True

@@ -28,3 +28,4 @@ frozen_stages: 0
 freeze_batch_norm: false
 freeze_depthwise: false
 warm_up_steps: 0
+train_crop: 1

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+
+import pytest
+
+from hyperderm.errors import InputError
+from hyperderm.settings import Recipe, Settings, load_settings
+from hyperderm.settings.loading import to_yaml
+from support import CHECKOUT, hyperderm
+
+
+def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("lr: 1e-3\nseed: 1\nrounds: 1\nbatch_size: 5\n")
+    settings = load_settings(file, ["seed=2", "rounds=2"], rounds=3, seed=None)
+    assert (settings.lr, settings.batch_size, settings.seed, settings.rounds) == (0.001, 5, 2, 3)
+
+
+def test_a_file_as_people_save_it(tmp_path):
+    text = "\ufeffLR : 1E-4\r\nBatch-Size: '8'\r\nexclude_labels: [no, 007]\r\nwarm start: No\r\n"
+    (file := tmp_path / "mine.yaml").write_text(text + "strategy: FedProx\r\n")
+    assert load_settings(file) == Settings(
+        lr=1e-4, batch_size=8, exclude_labels=["no", "007"], warm_start=False, strategy="fedprox"
+    )
+
+
+def test_paths_in_a_file_are_relative_to_it(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("data: images\nweights: start.safetensors\n")
+    settings = load_settings(file)
+    assert settings.data == tmp_path / "images"
+    assert settings.weights == str(tmp_path / "start.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("override", "value"),
+    [
+        ("image_size=75x100", (75, 100)),
+        ("image_size=96", (96, 96)),
+        ("rename_labels={mole: nv}", {"mole": "nv"}),
+        ("exclude_labels=unknown", ["unknown"]),
+        ("exclude_labels=[a, b]", ["a", "b"]),
+        ("split_shares=8:1:1", (8, 1, 1)),
+        ("clients_per_round=null", None),
+    ],
+)
+def test_values_on_the_command_line(override, value):
+    assert getattr(load_settings(None, [override]), override.split("=")[0]) == value
+
+
+def test_one_entry_of_a_mapping_can_be_set():
+    settings = load_settings(None, ["columns.label=Dx", "columns.image=File Name"])
+    assert settings.columns == {"label": "Dx", "image": "File Name"}
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("curvatur=1", "did you mean 'curvature'"),
+        ("lr=fast", "lr is 'fast'.*valid number"),
+        ("lr=nan", "finite"),
+        ("rounds=-1", "greater than or equal to 0"),
+        ("strategy=fedsgd", "'fedavg', 'fedprox'"),
+        ("lr", "expected key=value"),
+    ],
+)
+def test_a_bad_setting_gets_its_cause(override, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(None, [override])
+
+
+def test_the_command_refuses_in_one_line_before_any_work(tmp_path):
+    refusal = hyperderm("simulate", "--set", "round=3", status=2, cwd=tmp_path)
+    assert refusal.stderr == "Error: unknown setting 'round'; did you mean 'rounds'?\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_and_settings_need_no_heavy_import():
+    code = "import sys, hyperderm_cli.main, hyperderm.settings; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "flwr", "numpy", "matplotlib"} & set(loaded)
+
+
+@pytest.mark.parametrize("preset", [None, "yu2022", "hu2024"])
+def test_saved_settings_load_the_same(tmp_path, preset):
+    settings = load_settings(preset, ["rename_labels={'null': 'no', Né: '1e3'}"], data=tmp_path)
+    (tmp_path / "config.yaml").write_text(to_yaml(settings))
+    assert load_settings(tmp_path / "config.yaml") == settings
+
+
+@pytest.mark.parametrize("backbone", ["hf-hub:timm/resnet18", "local-dir:x", "../resnet18"])
+def test_a_recipe_cannot_name_a_download_or_a_path(backbone):
+    with pytest.raises(ValueError, match="backbone"):
+        Recipe(backbone=backbone)
+
+
+def test_the_manual_lists_every_setting():
+    manual = (CHECKOUT / "docs" / "settings.md").read_text()
+    assert [key for key in Settings.model_fields if f"| `{key}` |" not in manual] == []

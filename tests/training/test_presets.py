@@ -1,0 +1,61 @@
+import pytest
+
+from hyperderm.settings import load_settings
+from hyperderm_simulation.preparation import DealtData, deal_data
+from inline import InlineRun
+
+NO_SHORTCUTS = {
+    "warm_start": False,
+    "frozen_stages": 0,
+    "freeze_batch_norm": False,
+    "freeze_depthwise": False,
+    "adjust_logits": False,
+    "resample_power": 0,
+    "local_epochs": 1,
+    "warm_up_steps": 0,
+    "train_crop": 1,
+}
+STATED = {
+    "yu2022": {"image_size": (320, 320), "backbone_lr": 1e-5, "lr": 3e-4, "batch_size": 100},
+    "hu2024": {"image_size": (75, 100), "hidden_units": 512, "batch_size": 32, "clients": 4},
+}
+
+
+@pytest.mark.parametrize("preset", STATED)
+def test_a_preset_has_its_papers_values_and_none_of_our_shortcuts(preset):
+    expected = STATED[preset] | NO_SHORTCUTS
+    assert load_settings(preset).model_dump(include=set(expected)) == expected
+
+
+def one_round(folder, settings, centralized, every):
+    samples, taxonomy = deal_data(settings)
+    changes = settings.changed(rounds=1).model_dump()
+    table, few = changes.pop("data"), DealtData(samples[::every], taxonomy)
+    run = InlineRun(folder, table, centralized=centralized, data=few, **changes).train()
+    return run, run.folder.rounds()[1]
+
+
+@pytest.mark.parametrize("centralized", [False, True])
+@pytest.mark.parametrize("preset", STATED)
+def test_a_preset_trains_every_layer_and_its_batch_norms(
+    tmp_path, synthetic_table, preset, centralized
+):
+    small = ["backbone=test_resnet", "weights=random", "image_size=48x64"]
+    small += ["images_per_class=20"] if preset == "hu2024" else []
+    settings = load_settings(preset, small, data=synthetic_table)
+    run, record = one_round(tmp_path, settings, centralized, every=2)
+
+    assert (run.weights != run.start).mean() > 0.7
+    assert len(record.sites) == (1 if centralized else 4)
+    assert len(run.traffic("train")[0][3].arrays["statistics"]) > 1000  # running means, variances
+    assert "weights" not in run.traffic("survey")[0][2]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("preset", STATED)
+def test_a_preset_trains_its_own_pretrained_network_on_real_images(tmp_path, real_data, preset):
+    fewer = ["images_per_class=8"] if preset == "hu2024" else []
+    settings = load_settings(preset, fewer, data=real_data / "isic9")
+    _, record = one_round(tmp_path, settings, centralized=False, every=30)
+    assert 0 < record.train.loss < 20
+    assert record.saturated == 0
