@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+from typing import Literal, get_args, get_origin
 
 import pytest
 
@@ -92,6 +94,15 @@ def test_a_recipe_cannot_name_a_download_or_a_path(backbone):
         Recipe(backbone=backbone)
 
 
-def test_the_manual_lists_every_setting():
-    manual = (CHECKOUT / "docs" / "settings.md").read_text()
-    assert [key for key in Settings.model_fields if f"| `{key}` |" not in manual] == []
+def manual_row(key):
+    default = json.dumps(Settings().model_dump(mode="json")[key]).strip('"')
+    field = Settings.model_fields[key]
+    meaning = " ".join(field.description.split())
+    if get_origin(field.annotation) is Literal:
+        meaning += " One of " + ", ".join(f"`{each}`" for each in get_args(field.annotation)) + "."
+    return f"| `{key}` | `{default}` | {meaning} |"
+
+
+def test_the_manual_gives_every_setting_as_the_code_does():
+    manual = (CHECKOUT / "docs" / "settings.md").read_text().splitlines()
+    assert [row for row in map(manual_row, Settings.model_fields) if row not in manual] == []
