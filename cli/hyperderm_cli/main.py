@@ -10,6 +10,7 @@ from hyperderm_cli.commands import (
     client,
     compare,
     evaluate,
+    export,
     inspect,
     predict,
     provision,
@@ -25,7 +26,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (training.simulate, training.train, compare.compare, training.resume, report.report):
     app.command(rich_help_panel="Train on this machine")(command)
 app.command(rich_help_panel="Train on this machine")(inspect.inspect)
-for use in (evaluate.evaluate, predict.predict):
+for use in (evaluate.evaluate, predict.predict, export.export):
     app.command(rich_help_panel="Use a model")(use)
 for step in (provision.provision, server.server, client.client, submit.submit):
     app.command(rich_help_panel="A real federation")(step)

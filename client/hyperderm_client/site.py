@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
-from hyperderm.calibration.trust import count_trust
+from hyperderm.calibration import Adviser, Trust
+from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
 from hyperderm.compute import autocast, choose_device
 from hyperderm.data import Frame, Sample
 from hyperderm.inference import apply_in_batches, class_numbers, logits_of
@@ -116,21 +117,17 @@ class Site:
         logits = logits_of(network, samples)
         if not np.isfinite(logits).all():
             raise SiteFault(Fault.NOT_FINITE)
-        if request.split == "test" and self.on_final:
-            card = ModelCard(
-                architecture=request.recipe.only(Architecture),
-                taxonomy=taxonomy,
-                class_counts=tuple(request.class_counts.values()),
-                calibration=request.calibration,
-            )
-            self.on_final(TrainedModel(card, network), samples, logits)
-
         known = [i for i, sample in enumerate(samples) if sample.label in request.class_counts]
-        labels, logits = class_numbers([samples[i] for i in known], taxonomy), logits[known]
-        counts = tally(labels, logits, request.calibration.probabilities(logits), taxonomy)
+        scored, calibration = [samples[i] for i in known], request.calibration
+        labels = class_numbers(scored, taxonomy)
+        probabilities = calibration.probabilities(logits[known])
+        counts = tally(labels, logits[known], probabilities, taxonomy)
         if request.split == "test":
-            tested = [samples[i] for i in known]
-            counts |= count_trust(request.calibration, taxonomy, tested, labels, logits)
+            adviser = Adviser(calibration, taxonomy)
+            counts |= trust_tally(Outcomes.of(adviser, probabilities, labels, scored), adviser)
+            if self.on_final:
+                card = _card(request, measure_trust(counts, adviser))
+                self.on_final(TrainedModel(card, network), samples, logits)
         scores = score(counts, taxonomy)
         shown = scores.model_dump(include={"accuracy", "balanced_accuracy"})
         return self._reply(
@@ -159,6 +156,17 @@ class Site:
     def _reply(self, request: AnyRequest, vectors: Arrays, **scores: float | None) -> Packet:
         public = Public(size=len(self._samples(request, "train")), **scores)
         return Packet({"public": public.model_dump()}, vectors)
+
+
+def _card(request: Score, own_trust: Trust) -> ModelCard:
+    """A site's copy of the model states what was measured on that site's test images."""
+    return ModelCard(
+        architecture=request.recipe.only(Architecture),
+        taxonomy=request.model_taxonomy,
+        class_counts=tuple(request.class_counts.values()),
+        calibration=request.calibration,
+        trust=own_trust,
+    )
 
 
 def parse_request(packet: Packet) -> AnyRequest:

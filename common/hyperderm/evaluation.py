@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from hyperderm.bootstrap import Interval, WeightedScores, interval, lesion_weights
 from hyperderm.calibration import Adviser, Trust
-from hyperderm.calibration.counting import lesion_shares
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
 from hyperderm.compute import choose_device
 from hyperderm.data import Dataset, Frame, Sample, load_dataset
@@ -88,7 +87,7 @@ def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float
     )
     probabilities = card.calibration.probabilities(logits)
     scores_under = WeightedScores(labels, logits, probabilities, card.taxonomy)
-    outcomes = Outcomes.of(adviser, probabilities, labels, lesion_shares(samples))
+    outcomes = Outcomes.of(adviser, probabilities, labels, samples)
 
     def measure(weights: NDArray[np.intp]) -> tuple[Scores, Trust]:
         drawn = outcomes.repeated(weights)

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from hyperderm.calibration.advice import Adviser, Flags, Indices
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
-from hyperderm.calibration.parameters import Calibration
 from hyperderm.scores import Numbers, Tally
-from hyperderm.taxonomy import Taxonomy
 
 if TYPE_CHECKING:
     from hyperderm.data import Sample
@@ -88,11 +85,11 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(
-        cls, adviser: Adviser, probabilities: Numbers, labels: Indices, shares: Numbers
+        cls, adviser: Adviser, probabilities: Numbers, labels: Indices, samples: Sequence["Sample"]
     ) -> "Outcomes":
         return cls(
             labels,
-            shares,
+            lesion_shares(samples),
             probabilities.max(axis=1),
             probabilities.argmax(axis=1) == labels,
             adviser.urgency(probabilities),
@@ -112,18 +109,6 @@ def trust_shapes(classes: int) -> dict[str, tuple[int, ...]]:
         "leaves": (),
         "depths": (),
     }
-
-
-def count_trust(
-    calibration: Calibration,
-    taxonomy: Taxonomy,
-    samples: Sequence["Sample"],
-    labels: Indices,
-    logits: NDArray[np.float32],
-) -> dict[str, Numbers]:
-    """What a site adds to its tally of the test split."""
-    adviser, probabilities = Adviser(calibration, taxonomy), calibration.probabilities(logits)
-    return trust_tally(Outcomes.of(adviser, probabilities, labels, lesion_shares(samples)), adviser)
 
 
 def trust_tally(outcomes: Outcomes, adviser: Adviser) -> dict[str, Numbers]:

@@ -1,0 +1,97 @@
+"""Time `hyperderm predict` against a plain PyTorch loop, each as a whole command.
+
+    python benchmarks/predict_speed.py MODEL FOLDER_OF_IMAGES
+
+The images are enlarged into full-size JPEGs. The plain loop has the model's backbone and image
+size, torchvision's usual transforms and a DataLoader with a worker for each core. It does not
+calibrate or print, and its weights are random, which changes nothing in the arithmetic.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+DISTINCT_FILES = 100
+PLAIN_LOOP = """
+import os, sys, timm, torch
+from torchvision import datasets, transforms
+
+if __name__ == "__main__":
+    folder, backbone, *size = sys.argv[1:]
+    size = [int(side) for side in size]
+    transform = transforms.Compose([
+        transforms.Resize(min(size)), transforms.CenterCrop(size), transforms.ToTensor(),
+        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ])
+    images = datasets.ImageFolder(folder, transform)
+    loader = torch.utils.data.DataLoader(images, batch_size=32, num_workers=os.cpu_count())
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = timm.create_model(backbone, num_classes=7).eval().to(device)
+    with torch.inference_mode():
+        answers = [model(batch.to(device)).softmax(1).cpu() for batch, _ in loader]
+"""
+
+
+def write_jpegs(source: Path, folder: Path, size: tuple[int, int], count: int) -> None:
+    """With sensor-like noise, as a smooth enlargement decodes faster than a photograph."""
+    from hyperderm.data.images import find_images
+
+    folder.mkdir(parents=True)
+    noise = np.random.default_rng(0).normal(0, 2, (size[1], size[0], 3)).astype(np.int16)
+    files = []
+    for number, path in enumerate(islice(find_images(source), min(count, DISTINCT_FILES))):
+        large = np.asarray(Image.open(path).convert("RGB").resize(size)) + noise
+        files.append(folder / f"{number}.jpg")
+        Image.fromarray(large.clip(0, 255).astype(np.uint8)).save(files[-1], quality=95)
+    for number, file in zip(range(len(files), count), cycle(files)):
+        os.link(file, folder / f"{number}.jpg")
+
+
+def seconds_of(command: list[object]) -> tuple[float, float]:
+    """On the clock, and of CPU time."""
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.perf_counter() - started, sum(after[:2]) - sum(before[:2])
+
+
+def compare(model: Path, source: Path, size: tuple[int, int], count: int) -> None:
+    from hyperderm.model_file import read_model
+
+    shape = read_model(model).card.architecture
+    with tempfile.TemporaryDirectory() as folder:
+        write_jpegs(source, Path(folder, "images"), size, count)
+        plain = [sys.executable, "-c", PLAIN_LOOP, folder, shape.backbone, *shape.image_size]
+        ours = [Path(sysconfig.get_path("scripts"), "hyperderm"), "predict", model, folder]
+        times = {"plain loop": seconds_of(plain), "hyperderm predict": seconds_of(ours)}
+    print(f"{count:,} JPEGs of {size[0]}x{size[1]}")
+    for name, (clock, cpu) in times.items():
+        print(f"  {name:18}{count / clock:7.1f} images/s {clock:7.1f} s {cpu:7.1f} CPU s")
+    on_clock, in_cpu = np.divide(*times.values())
+    print(f"  {on_clock:.2f} times as fast on the clock, {in_cpu:.2f} in CPU time")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Time predict against a plain PyTorch loop.")
+    parser.add_argument("model", type=Path)
+    parser.add_argument("images", type=Path)
+    parser.add_argument("--small", type=int, default=10_000, help="how many of 600x450")
+    parser.add_argument("--large", type=int, default=500, help="how many of 4000x3000")
+    arguments = parser.parse_args()
+    for size, count in (((600, 450), arguments.small), ((4000, 3000), arguments.large)):
+        if count:
+            compare(arguments.model, arguments.images, size, count)
+
+
+if __name__ == "__main__":
+    main()

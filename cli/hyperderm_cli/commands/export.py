@@ -1,0 +1,21 @@
+"""`export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from hyperderm.progress import log
+from hyperderm_cli import options
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
+) -> None:
+    """Write a model as ONNX, with its normalization, calibration, classes and tree."""
+    from hyperderm.calibration.notice import notice
+    from hyperderm.export import export_file
+
+    card = export_file(model, out)
+    log.info("Wrote %s. %s", out, notice(card.trust))
