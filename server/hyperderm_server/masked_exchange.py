@@ -190,8 +190,9 @@ def _forgo(unopened: Total) -> Total:
 
 
 def _no_survey(earlier: Mapping[str, Group]) -> RunError:
-    group = ", ".join(sorted(max(earlier.values(), key=len)))
+    group = max(earlier.values(), key=len)
     return RunError(
-        f"the sites gave their statistics to a sum over {group}, and give them to no other; bring "
-        f"those online, or have {', '.join(sorted(earlier))} set allow_repeated_survey in site.yaml"
+        f"the sites gave their statistics to a sum over {', '.join(sorted(group))}, and give them "
+        "to no other; bring those online, "
+        f"or have {', '.join(sorted(earlier))} set allow_repeated_survey in site.yaml"
     )

@@ -46,6 +46,8 @@ class OneMachine:
 
     def complete(self, result: Result) -> Result:
         """The data is all here, so each image's prediction and each site's full scores can be."""
+        if not result.sites:  # masking had to forgo the test
+            return result
         answered = [(self._sites.folder(name), self._sites.samples[name]) for name in result.sites]
         predictions = Predictions.collect(read_model(self.run.model).card, answered)
         predictions.write(self.run.predictions)

@@ -1,4 +1,5 @@
 import pytest
+
 from masking.rig import Toys
 
 

@@ -5,7 +5,6 @@ from base64 import urlsafe_b64encode
 
 import numpy as np
 import pytest
-from masking.rig import Toys, assert_sum_over, vectors_of
 from scipy.stats import chisquare
 
 from hyperderm.errors import RunError
@@ -17,6 +16,7 @@ from hyperderm.wire.packet import Packet
 from hyperderm_client.masking import masker
 from hyperderm_client.policy import Policy
 from hyperderm_server.exchange import Exchange
+from masking.rig import Toys, assert_sum_over, vectors_of
 
 
 def looks_uniform(vector):

@@ -1,13 +1,13 @@
 """No answer goes into two sums over different sites, and the server has a way forward."""
 
 import pytest
-from masking.rig import Toys, assert_sum_over
 
 from hyperderm.calibration import Calibration
 from hyperderm.errors import RunError
 from hyperderm.settings import Recipe
 from hyperderm.wire.faults import Fault
 from hyperderm_client.policy import Policy
+from masking.rig import Toys, assert_sum_over
 
 DISGUISE = {"run": "f" * 16, "sites": 5, "recipe": Recipe(lr=0.5)}
 

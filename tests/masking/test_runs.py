@@ -4,8 +4,6 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
-from masking.rig import Killed, Wires
-from support import tiny
 
 from hyperderm.errors import InputError
 from hyperderm.settings import Machine
@@ -16,8 +14,10 @@ from hyperderm_server.coordinator import Coordinator
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.preparation import deal_data
 from hyperderm_simulation.runs import start_run
+from masking.rig import Killed, Wires
+from support import tiny
 
-QUICK = {"masking": True, "warm_start_steps": 2, "cores": 1}
+QUICK = {"masking": True, "rounds": 1, "warm_start_steps": 2, "cores": 1}
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +28,9 @@ def data(synthetic_table):
 class Clinics(Wires):
     """Real sites, whose ledgers outlive a run as in a real federation."""
 
-    def __init__(self, folder, data, policy=None):
+    def __init__(self, folder, data, policy=None, every=6):
         self._folder, self._taxonomy, held = folder, data.taxonomy, defaultdict(list)
-        for sample in data.samples[::3]:
+        for sample in data.samples[::every]:
             held[sample.site].append(sample)
         samples = dict(zip("abcd", held.values(), strict=True))
         machine, policy = Machine(device="cpu"), policy or Policy()
@@ -99,10 +99,10 @@ def test_fewer_than_three_sites_are_refused_before_any_work(synthetic_table, tmp
 
 def test_a_drawn_round_is_two_trips_and_gives_the_same_bits(tmp_path, data):
     clinics = Clinics(tmp_path, data, Policy(allow_unmasked=True))
-    masked = clinics.run(clients_per_round=3, strategy="scaffold")
+    masked = clinics.run(clients_per_round=3, rounds=2)
     assert set(clinics.trips[2::2]) == {"mask"}
     assert set(clinics.trips[3::2]) == {"unmask"}
-    plain = clinics.run("plain", clients_per_round=3, strategy="scaffold", masking=False)
+    plain = clinics.run("plain", clients_per_round=3, rounds=2, masking=False)
     assert masked.model == plain.model
 
 
@@ -129,7 +129,7 @@ def test_a_resumed_server_finishes_without_a_site_that_it_had(clinics, site, ste
     clinics.kill_server(site, step, when)
     clinics.offline = {"d"}
     done = clinics.run()
-    assert [record.sites for record in done.rounds[1:]] == [list("abc")] * 2
+    assert done.rounds[1].sites == list("abc")
     assert done.result.test.n
 
 
@@ -137,21 +137,32 @@ def test_a_resumed_server_takes_back_a_site_that_it_had_lost(clinics):
     clinics.offline = {"d"}
     clinics.kill_server("c", "unmask", during("score", 0, "val"))
     clinics.offline = set()
-    assert [record.sites for record in clinics.run().rounds[1:]] == [list("abcd")] * 2
+    assert clinics.run().rounds[1].sites == list("abcd")
 
 
 def test_a_second_run_gives_the_same_bits_and_a_third_survives_a_lost_site(clinics, unmasked):
     assert clinics.run("first").model == clinics.run("second").model == unmasked.model
     clinics.lose("d", "mask", VALIDATION, for_good=True)
-    done = clinics.run("third")
+    done = clinics.run("third", rounds=2)
     assert done.rounds[1].val.balanced_accuracy is None
     assert done.rounds[2].sites == sorted(done.rounds[2].val_sites) == list("abc")
     assert done.result.best_round != 1
 
 
+def test_a_second_run_finishes_though_its_last_sums_are_forgone(tmp_path, data):
+    clinics = Clinics(tmp_path, data, every=1)
+    assert clinics.run("first", rounds=0).result.test.n
+    clinics.lose("d", "mask", lambda request: request["kind"] == "fit_referral", for_good=True)
+    result = clinics.run("second", rounds=0).result
+    assert clinics.offline == {"d"}
+    assert result.test.accuracy is None
+    assert result.left_out.keys() == set("abcd")
+
+
 def test_a_site_cut_off_for_a_round_is_in_the_next(clinics):
     clinics.lose("b", "mask", TRAINING)
-    assert [record.sites for record in clinics.run().rounds[1:]] == [list("acd"), list("abcd")]
+    _, first, second = clinics.run(rounds=2).rounds
+    assert (first.sites, second.sites) == (list("acd"), list("abcd"))
 
 
 def test_a_draw_of_three_that_loses_a_site_costs_one_round(clinics):

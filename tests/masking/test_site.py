@@ -1,12 +1,12 @@
 """What a site refuses, whatever it is asked, and what it keeps on disk."""
 
 import pytest
-from masking.rig import Killed
 
 from hyperderm.masking.protocol import DealShares, MakeOffer, Reply, to_header
 from hyperderm.wire.faults import Fault, SiteFault
 from hyperderm.wire.packet import Packet
 from hyperderm_client.masking.keyring import Given, open_keyring
+from masking.rig import Killed
 
 
 def ask(toys, site, step):
