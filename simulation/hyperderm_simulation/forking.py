@@ -28,7 +28,7 @@ def wait_until_ready() -> None:
     start(int).join()
 
 
-def start(target: Callable[..., None], *arguments: object) -> BaseProcess:
+def start(target: Callable[..., object], *arguments: object) -> BaseProcess:
     process = _CONTEXT.Process(target=target, args=arguments, daemon=True)
     # Hidden, or each process would run the user's script again unless that guards its main.
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")

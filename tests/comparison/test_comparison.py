@@ -201,6 +201,7 @@ def test_variants_are_ranked_on_validation(table, tmp_path):
     assert on_validation == sorted(on_validation, reverse=True)
     assert len(variants) == 4
     assert found.answer.startswith("Of 4 variants, warm_start=true, image_size=")
+    assert on_validation[1] > on_validation[2]
 
 
 def test_the_python_example_of_the_docs_runs(table, copy, tmp_path, monkeypatch):

@@ -13,7 +13,13 @@ def wrong_on(images):
 
 @pytest.mark.parametrize(
     ("federated", "alone", "verdict"),
-    [(2, 20, "yes"), (2, 3, "probably"), (5, 5, "tie"), (3, 2, "probably not"), (20, 2, "no")],
+    [
+        (2, 20, "yes"),
+        (2, 3, "unclear, ahead"),
+        (5, 5, "tie"),
+        (3, 2, "unclear, behind"),
+        (20, 2, "no"),
+    ],
 )
 def test_the_verdict_follows_the_paired_interval(federated, alone, verdict):
     found = judge_site("a", LABELS, LESIONS, wrong_on(federated), wrong_on(alone))
@@ -28,7 +34,7 @@ def test_classes_count_equally_whatever_their_size():
 
 def test_many_images_of_few_lesions_give_no_certainty():
     found = judge_site("a", LABELS, ["x", "y"] * 20, wrong_on(0), wrong_on(40))
-    assert (found.difference.interval, found.joining_helped) == (None, "probably")
+    assert (found.difference.interval, found.joining_helped) == (None, "unclear, ahead")
 
 
 def test_a_site_with_no_test_image_is_not_judged():

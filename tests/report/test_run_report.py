@@ -35,7 +35,14 @@ def test_a_run_leaves_its_report_with_the_answer_first(finished_run):
     page, result = finished_run.report.read_text(), finished_run.result()
     answer = f"balanced accuracy of {result.test.balanced_accuracy:.3f}"
     assert page.index(answer) < page.index("<table") < page.index("<svg")
-    assert {"curves", "confusion", "distances", "prototypes"} <= pictures(page)
+    assert {
+        "curves",
+        "confusion",
+        "reliability",
+        "referral",
+        "distances",
+        "prototypes",
+    } == pictures(page)
     assert {path.stem for path in finished_run.figures.glob("*.svg")} == pictures(page)
     for words in ("research use only", "sensitivity", "Classes by site", "distortion is", "timm"):
         assert words in page

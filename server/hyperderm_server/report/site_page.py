@@ -25,7 +25,7 @@ def write_site_report(
     """Write `report.html` into `folder`. `answers` has each test image's truth and answer."""
     taxonomy, place, counts = model.card.taxonomy, RunFolder(folder), Counter(answers)
     confusion = [[counts[truth, said] for said in taxonomy.classes] for truth in taxonomy.classes]
-    opening: list[Block] = [interval_table("This site", found, found.intervals)]
+    opening: list[Block] = [interval_table(found, found.intervals)]
     if unscored := len(answers) - (found.n or 0):
         opening.append(f"The scores leave out {counted(unscored, 'image')} of classes it lacks.")
     Page(

@@ -35,11 +35,14 @@ def score_table(
     return Table(title, ["", *(SCORE_HEADINGS.get(key, "Images") for key in keys)], lines, caption)
 
 
-def interval_table(name: str, scores: Scores, intervals: Mapping[str, Interval | None]) -> Table:
+def interval_table(scores: Scores, intervals: Mapping[str, Interval | None]) -> Table:
     figures = scores.model_dump()
-    cells = [Cell(figure(figures[key]), span(intervals.get(key))) for key in SCORE_HEADINGS]
-    caption = f"With 95% intervals, by resampling lesions. {SCORES_EXPLAINED}"
-    return Table("Test scores", ["", *SCORE_HEADINGS.values()], [Row(name, cells)], caption)
+    rows = [
+        Row(heading, [Cell(figure(figures[key])), Cell(span(intervals.get(key)) or UNDEFINED)])
+        for key, heading in SCORE_HEADINGS.items()
+    ]
+    caption = f"The intervals come from resampling lesions. {SCORES_EXPLAINED}"
+    return Table("Test scores", ["", "Score", "95% interval"], rows, caption)
 
 
 def recall_table(

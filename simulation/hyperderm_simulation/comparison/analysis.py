@@ -28,7 +28,8 @@ def analyse(folder: ComparisonFolder, commission: Commission, trials: Sequence[T
         Exam(trials[0].federated.samples, commission.taxonomy),
         commission.plan.seed_values,
     )
-    analyst, variants = _Analyst(folder, exam, seeds), []
+    analyst = _Analyst(folder, exam, seeds)
+    variants: list[VariantFindings] = []
     for trial in trials:
         advance("Resampling the test lesions", len(variants), len(trials))
         variants.append(analyst.variant(trial))
@@ -100,6 +101,7 @@ def _own_figures(run: RunFolder, arm: Arm) -> dict[str, float | None]:
     sent = sum(record.bytes_up_per_site * len(record.sites) for record in rounds)
     return {
         VALIDATION: None if arm.site else rounds[result.best_round].val.balanced_accuracy,
+        "best_round": result.best_round,
         "seconds": result.seconds,
         "steps": steps,
         "seconds_per_step": sum(record.train_seconds for record in rounds) / steps

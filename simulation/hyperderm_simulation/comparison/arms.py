@@ -11,7 +11,7 @@ from hyperderm.errors import InputError
 from hyperderm.settings import Settings
 from hyperderm.settings.schema import PartitionSettings
 from hyperderm_server.masked_exchange import check_masking
-from hyperderm_simulation.comparison.plan import Plan, Variant
+from hyperderm_simulation.comparison.plan import Plan, Variant, differences
 from hyperderm_simulation.partitions import deal
 
 Kind = Literal["centralized", "federated", "alone"]
@@ -73,25 +73,28 @@ def _trial(plan: Plan, variant: Variant, samples: list[Sample]) -> Trial:
     baseline = settings.changed(local_epochs=settings.local_epochs * taking_part)
     return Trial(
         variant,
-        _arm("federated", "", settings, samples),
-        _arm("centralized", "", baseline, samples) if plan.centralized else None,
-        list(_lone_sites(baseline, samples, sizes)) if plan.alone else [],
+        _arm(plan, "federated", "", settings, samples),
+        _arm(plan, "centralized", "", baseline, samples) if plan.centralized else None,
+        list(_lone_sites(plan, baseline, samples, sizes)) if plan.alone else [],
     )
 
 
-def _lone_sites(settings: Settings, samples: list[Sample], sizes: Counter[str]) -> Iterator[Arm]:
+def _lone_sites(
+    plan: Plan, settings: Settings, samples: list[Sample], sizes: Counter[str]
+) -> Iterator[Arm]:
     for site in sorted(sizes):
         # An epoch of so many images a class is the federation's, of which a site draws its share.
         per_class = settings.images_per_class
         own_share = per_class and max(1, round(per_class * sizes[site] / sizes.total()))
         seen = [sample for sample in samples if sample.site == site or sample.split == "test"]
-        yield _arm("alone", site, settings.changed(images_per_class=own_share), seen)
+        yield _arm(plan, "alone", site, settings.changed(images_per_class=own_share), seen)
 
 
-def _arm(kind: Kind, site: str, settings: Settings, samples: list[Sample]) -> Arm:
+def _arm(plan: Plan, kind: Kind, site: str, settings: Settings, samples: list[Sample]) -> Arm:
     """The images stand for the partition's settings, as several of those can deal alike."""
     is_federated = kind == "federated"
     ignored = {"seed", *PartitionSettings.model_fields, *(() if is_federated else _ONLY_FEDERATED)}
     images = [(str(s.path), s.site if is_federated else "") for s in samples]
-    depends_on = settings.model_dump_json(exclude=ignored)
+    # Only what departs from the plan, so that a release with a new setting renames no run.
+    depends_on = sorted(differences(settings, plan.settings, ignored))
     return Arm(kind, site, settings, samples, fingerprint(depends_on, images))

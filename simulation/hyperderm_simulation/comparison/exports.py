@@ -44,24 +44,26 @@ def write_tables(folder: ComparisonFolder, findings: Findings) -> None:
 def to_latex(table: Table) -> str:
     """A `table` that needs no package."""
 
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
-
-    body = []
+    headings = (r"\\".join(map(_escaped, heading.rsplit(" ", 1))) for heading in table.headings)
+    rows = [[rf"\shortstack[r]{{{heading}}}" for heading in headings]]
     for name, cells, _ in table.rows:
-        body.append(line([name, *(cell.text for cell in cells)]))
+        rows.append([_escaped(name), *(_escaped(cell.text) for cell in cells)])
         if any(cell.detail for cell in cells):
-            details = (rf"{{\tiny {cell.detail.translate(_LATEX)}}}" for cell in cells)
-            body.append(" & ".join(["", *details]) + r" \\")
+            rows.append(["", *(rf"{{\tiny {_escaped(cell.detail)}}}" for cell in cells)])
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
     lines = [
-        r"\begin{table}\centering\footnotesize",
-        rf"\caption{{{table.title.translate(_LATEX)}}}",
+        r"\begin{table}\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+        rf"\caption{{{_escaped(table.title)}}}",
         rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}",
-        *(r"\hline", line(table.headings), r"\hline", *body, r"\hline"),
+        *(r"\hline", head, r"\hline", *body, r"\hline"),
         r"\end{tabular}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return text.translate(_LATEX)
 
 
 def _arm_records(findings: Findings) -> Iterator[Record]:

@@ -11,11 +11,11 @@ from hyperderm.scores import Scores
 
 SCORES = tuple(Scores().model_dump(exclude={"n", "loss", "recall"}))
 """Not the loss, which has no bound for a lone site that lacks a class."""
-COSTS = ("seconds", "steps", "seconds_per_step", "bytes_sent")
+COSTS = ("best_round", "seconds", "steps", "seconds_per_step", "bytes_sent")
 VALIDATION = "val_balanced_accuracy"
 
 ArmKind = Literal["centralized", "federated", "alone", "alone_mean"]
-Verdict = Literal["yes", "probably", "tie", "probably not", "no", "untested"]
+Verdict = Literal["yes", "unclear, ahead", "tie", "unclear, behind", "no", "untested"]
 
 
 class Spread(BaseModel):

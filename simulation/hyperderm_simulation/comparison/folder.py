@@ -75,7 +75,7 @@ class ComparisonFolder:
                     raise InputError(f"{ours} would be overwritten; choose another --out")
             return
         earlier = self.commission().plan
-        was = differences(*(each.settings.model_dump(mode="json") for each in (earlier, plan)))
+        was = differences(earlier.settings, plan.settings)
         if earlier.vary.keys() != plan.vary.keys():
             was.append(f"--vary {', '.join(earlier.vary)}" if earlier.vary else "no --vary")
         if was:

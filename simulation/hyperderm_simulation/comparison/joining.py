@@ -62,5 +62,5 @@ def _verdict(difference: Difference) -> Verdict:
     if not difference.value:
         return "tie"
     if difference.value > 0:
-        return "yes" if difference.is_clear else "probably"
-    return "no" if difference.is_clear else "probably not"
+        return "yes" if difference.is_clear else "unclear, ahead"
+    return "no" if difference.is_clear else "unclear, behind"

@@ -1,6 +1,6 @@
 """What a comparison was asked for. Every value is checked here, before any work."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -78,8 +78,10 @@ def parse_vary(option: str) -> tuple[str, list[str]]:
     return key, values.split(",")
 
 
-def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={value}" for key, value in first.items() if second[key] != value]
+def differences(first: Settings, second: Settings, ignored: set[str] | None = None) -> list[str]:
+    """The settings of `first`, as `key=value`, that `second` has otherwise."""
+    ours, theirs = (each.model_dump(mode="json", exclude=ignored) for each in (first, second))
+    return [f"{key}={value}" for key, value in ours.items() if theirs[key] != value]
 
 
 def _checked_values(key: str, typed: Sequence[str]) -> list[Any]:

@@ -1,5 +1,6 @@
 """The findings as a sentence and as tables, for the terminal, the report and LaTeX alike."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hyperderm_server.report.page import Cell, Row, Table
@@ -11,10 +12,13 @@ from hyperderm_simulation.comparison.findings import (
     Difference,
     Findings,
     Spread,
+    VariantFindings,
 )
 
 _MOST_LONE_ROWS = 8
+_DIFFERENCES = ("balanced_accuracy", "accuracy", "macro_auc", "hd@1", "hd@3")
 _COSTS = {  # each with its heading, its unit and its format
+    "best_round": ("Best round", 1, ",.4g"),
     "seconds": ("Wall time, s", 1, ",.1f"),
     "steps": ("Steps", 1, ",.0f"),
     "seconds_per_step": ("Seconds a step", 1, ".3f"),
@@ -28,27 +32,14 @@ def arm_name(kind: ArmKind, site: str, variant: str) -> str:
 
 
 def answer(findings: Findings) -> str:
-    best, sentences = findings.best, []
-    if len(findings.variants) > 1:
-        sentences.append(f"Of {len(findings.variants)} variants, {best.name} leads on validation.")
+    best = findings.best
     rivals = {"centralized": best.mean("centralized"), "for a site alone": best.mean("alone_mean")}
     against = " and ".join(f"{v:.3f} {name}" for name, v in rivals.items() if v is not None)
-    sentences.append(
+    reach = (
         f"Federated training reaches a balanced accuracy of {figure(best.mean('federated'))} on "
         f"{counted(findings.test_images, 'test image')}{', against ' if against else ''}{against}."
     )
-    if (gap := best.federated_minus_centralized.get("balanced_accuracy")) and gap.interval:
-        doubt = "" if gap.is_clear else ", which these images cannot tell from none"
-        sentences.append(
-            f"The difference from centralized is {figure(gap.value, '+.3f')} "
-            f"(95% interval {_interval(gap)}){doubt}."
-        )
-    if verdicts := [site.joining_helped for site in best.sites if site.images]:
-        ahead, clearly = verdicts.count("yes") + verdicts.count("probably"), verdicts.count("yes")
-        clear = f", clearly at {clearly or 'none'}" if ahead else ""
-        sites = counted(len(verdicts), "site")
-        sentences.append(f"Joining beat staying alone at {ahead} of {sites}{clear}.")
-    return " ".join(sentences)
+    return " ".join(filter(None, [_leader(findings), reach, _gap(best), _joining(best)]))
 
 
 def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS)) -> Table:
@@ -63,12 +54,12 @@ def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS
     if len(findings.seeds) > 1:
         notes.append(f"Means and standard deviations are over {len(findings.seeds)} seeds.")
     if VALIDATION in keys:
-        notes.append("Val. is balanced accuracy on validation; the federated runs' sets the order.")
+        notes.append("Val. is balanced accuracy on validation, which ranks the federated runs.")
     headings = ["", *(SCORE_HEADINGS.get(key, "Val.") for key in keys)]
     return Table("Test scores", headings, rows, " ".join([*notes, SCORES_EXPLAINED]))
 
 
-def difference_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS)) -> Table:
+def difference_table(findings: Findings, scores: Sequence[str] = _DIFFERENCES) -> Table:
     rows = [
         Row(variant.name or "Difference", [_difference(gaps[key]) for key in scores])
         for variant in findings.variants
@@ -121,9 +112,36 @@ def all_tables(findings: Findings) -> list[Table]:
     return [table for make in makers if (table := make(findings)).rows]
 
 
+def _leader(findings: Findings) -> str:
+    ranked = [variant.mean("federated", VALIDATION) for variant in findings.variants]
+    if len(ranked) < 2:
+        return ""
+    standing = "ties for the lead" if ranked[0] == ranked[1] else "leads"
+    return f"Of {len(ranked)} variants, {findings.best.name} {standing} on validation."
+
+
+def _gap(variant: VariantFindings) -> str:
+    gap = variant.federated_minus_centralized.get("balanced_accuracy")
+    if not gap or not gap.interval:
+        return ""
+    doubt = "" if gap.is_clear else ", which these images cannot tell from none"
+    value, interval, _ = _difference(gap)
+    return f"The difference from centralized is {value} (95% interval {interval}){doubt}."
+
+
+def _joining(variant: VariantFindings) -> str:
+    verdicts = Counter(site.joining_helped for site in variant.sites if site.images)
+    if not verdicts:
+        return ""
+    ahead, sites = verdicts["yes"] + verdicts["unclear, ahead"], counted(verdicts.total(), "site")
+    clear = f" (clearly at {verdicts['yes'] or 'none'})" if ahead else ""
+    harm = f", and was clearly worse at {verdicts['no']}" if verdicts["no"] else ""
+    return f"Joining beat staying alone at {ahead} of {sites}{clear}{harm}."
+
+
 def _shown_arms(findings: Findings) -> Iterator[tuple[str, ArmFindings]]:
-    """Many lone sites are shown by their mean alone. The CSV and the JSON have each."""
-    is_brief = sum(len(variant.sites) for variant in findings.variants) > _MOST_LONE_ROWS
+    """In a long table the lone sites are shown by their mean. The CSV and the JSON have each."""
+    is_brief = len(findings.variants) > 1 or len(findings.best.sites) > _MOST_LONE_ROWS
     for variant in findings.variants:
         for arm in variant.arms:
             if not (is_brief and arm.arm == "alone"):
@@ -140,8 +158,4 @@ def _spread(spread: Spread, unit: float = 1, form: str = ".3f") -> Cell:
 
 
 def _difference(difference: Difference) -> Cell:
-    return Cell(figure(difference.value, "+.3f"), _interval(difference))
-
-
-def _interval(difference: Difference) -> str:
-    return span(difference.interval, "+.3f")
+    return Cell(figure(difference.value, "+z.3f"), span(difference.interval, "+z.3f"))

@@ -47,10 +47,9 @@ def draw_disk(points: Numbers, taxonomy: Taxonomy, *, hyperbolic: bool) -> Figur
     edge_inks = [inks.get(node[0], TEAL) for node in edges]
     lines = [scale * edge for edge in edges.values()]
     axes.add_collection(LineCollection(lines, colors=edge_inks, lw=font / 8, alpha=0.6))
+    x, y = scale * points.T
     leaf_inks = [inks.get(path[0], TEAL) for path in taxonomy.paths]
-    axes.scatter(
-        *(scale * points).T, c=leaf_inks, s=font**2 / 2, edgecolors="white", lw=0.5, zorder=3
-    )
+    axes.scatter(x, y, c=leaf_inks, s=font**2 / 2, edgecolors="white", lw=0.5, zorder=3)
     if len(names) <= _MOST_NAMES:
         _name_around_rim(axes, scale * points, names, leaf_inks, font)
     keys = [Line2D([], [], color=ink, marker="o", label=shortened(k)) for k, ink in inks.items()]

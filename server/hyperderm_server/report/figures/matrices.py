@@ -59,10 +59,10 @@ def draw_distances(learned: Numbers, taxonomy: Taxonomy) -> Figure:
         axes.set_title(f"{title}: 0 (dark) to {matrix.max():.3g} (pale)", fontsize=9)
         levels = np.rint(matrix / matrix.max() * _DISTANCE_SHADES).astype(int)
         for level in np.unique(levels)[::-1]:  # in layers, as abutting shapes would show seams
-            _fill(axes, _stretches(levels <= level), to_hex(shades(level)))
+            _fill(axes, _stretches(levels <= level), to_hex(shades(int(level))))
         for row, column in np.ndindex(matrix.shape) if len(matrix) <= 12 else ():
             ink = "white" if levels[row, column] < _DISTANCE_SHADES / 3 else "black"
-            text = f"{round(matrix[row, column], 2):g}"
+            text = f"{round(matrix.item(row, column), 2):g}"
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=8, color=ink)
     return figure
 
