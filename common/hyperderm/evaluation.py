@@ -55,6 +55,7 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
     for start in range(0, len(samples), _IMAGES_IN_A_STEP):
         advance("Scoring", start, len(samples))
         logits.append(logits_of(network, samples[start : start + _IMAGES_IN_A_STEP]))
+    advance("Scoring", len(samples), len(samples))
     return evaluate(TrainedModel(card, network), samples, np.concatenate(logits), columns)
 
 
@@ -90,15 +91,19 @@ def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float
     outcomes = Outcomes.of(adviser, probabilities, labels, samples)
 
     def measure(weights: NDArray[np.intp]) -> tuple[Scores, Trust]:
-        drawn = outcomes.repeated(weights)
-        return scores_under(weights), measure_trust(trust_tally(drawn, adviser), adviser)
+        counts = trust_tally(outcomes.repeated(weights), adviser)
+        return scores_under(weights), measure_trust(counts, adviser)
 
     scores, trust = measure(np.ones(len(samples), np.intp))
     draws = lesion_weights([sample.lesion for sample in samples]) if samples else ()
     replicates = [_figures(*measure(weights)) for weights in draws]
-    intervals = {
-        name: interval([each[name] for each in replicates]) for name in _figures(scores, trust)
-    }
+    drawn = {name: [each[name] for each in replicates] for name in _figures(scores, trust)}
+    if trust.calibration_error is not None:
+        # Resampling adds noise, and noise can only raise a sum of absolute gaps: take that off.
+        errors = np.array(drawn["calibration_error"], np.float64)
+        errors += trust.calibration_error - np.median(errors)
+        drawn["calibration_error"] = errors.clip(min=0).tolist()
+    intervals = {name: interval(values) for name, values in drawn.items()}
     return Assessment(**dict(scores), trust=trust, intervals=intervals)
 
 

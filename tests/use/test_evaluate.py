@@ -36,7 +36,7 @@ def test_every_figure_has_an_interval_around_it(evaluation):
     figures = evaluation.figures()
     assert {"hd@3", "calibration_error", "sensitivity", "specificity", "coverage"} < set(figures)
     assert set(evaluation.intervals) == set(figures)
-    for name in ("accuracy", "hd@3", "loss", "sensitivity", "coverage"):
+    for name in ("accuracy", "hd@3", "calibration_error", "sensitivity", "coverage"):
         low, high = evaluation.intervals[name]
         assert low <= figures[name] <= high
     assert np.ptp(evaluation.intervals["hd@3"]) > 0

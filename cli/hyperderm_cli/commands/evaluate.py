@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hyperderm_cli import options
+from hyperderm_cli.imports import lasting_imports
 
 
 def evaluate(
@@ -23,10 +24,11 @@ def evaluate(
     overrides: options.Overrides = None,
 ) -> None:
     """Score a model on labelled images, with 95% intervals."""
-    from hyperderm.compute import dedicate_process, usable_cores
-    from hyperderm.evaluation import evaluate_file
-    from hyperderm.settings import load_settings
-    from hyperderm_cli.evaluation_tables import show_evaluation
+    with lasting_imports():
+        from hyperderm.compute import dedicate_process, usable_cores
+        from hyperderm.evaluation import evaluate_file
+        from hyperderm.settings import load_settings
+        from hyperderm_cli.evaluation_tables import show_evaluation
 
     settings = load_settings(config, overrides or (), data=data)
     dedicate_process(usable_cores(settings))

@@ -7,6 +7,7 @@ from typer import Argument
 
 from hyperderm.progress import log
 from hyperderm_cli import options
+from hyperderm_cli.imports import lasting_imports
 
 
 def export(
@@ -14,8 +15,9 @@ def export(
     out: Annotated[Path, Argument(metavar="OUT.onnx", help="The file to write.")],
 ) -> None:
     """Write a model as ONNX, with its normalization, calibration, classes and tree."""
-    from hyperderm.calibration.notice import notice
-    from hyperderm.export import export_file
+    with lasting_imports():
+        from hyperderm.calibration.notice import notice
+        from hyperderm.export import export_file
 
     card = export_file(model, out)
     log.info("Wrote %s. %s", out, notice(card.trust))

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm_cli import options
+from hyperderm_cli.imports import lasting_imports
 
 if TYPE_CHECKING:
     from hyperderm.prediction import Prediction
@@ -40,14 +41,15 @@ def predict(
     overrides: options.Overrides = None,
 ) -> None:
     """Classify images, one row each. Research use only."""
-    from hyperderm.compute import dedicate_process
-    from hyperderm.model_file import read_model
-    from hyperderm.prediction import Predictor
-    from hyperderm.prediction.page import writing_page
-    from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
-    from hyperderm.settings import Machine
-    from hyperderm.settings.loading import check, parse_override
-    from hyperderm_cli.prediction_table import show_predictions
+    with lasting_imports():
+        from hyperderm.compute import dedicate_process
+        from hyperderm.model_file import read_model
+        from hyperderm.prediction import Predictor
+        from hyperderm.prediction.page import writing_page
+        from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
+        from hyperderm.settings import Machine
+        from hyperderm.settings.loading import check, parse_override
+        from hyperderm_cli.prediction_table import show_predictions
 
     machine = check(Machine, dict(map(parse_override, overrides or ())))
     dedicate_process(threads=1)
