@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/hyperderm simulate
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadscope
 
 test-long: install
 	$(BIN)/pytest -m long

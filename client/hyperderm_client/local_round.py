@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hyperderm.data import Frame, Pictures, Sample
 from hyperderm.inference import class_numbers
@@ -47,7 +48,7 @@ def train_round(
     updates = {"change": change, "pace": change / (effort.effective_steps or 1)}
 
     encoded = {k: scale.encode(updates[k], effort.images) for k, scale in request.scales.items()}
-    statistics = {
+    statistics: dict[str, ArrayLike] = {
         "images": effort.images,
         "steps": effort.steps,
         "saturated": sum(saturated for _, saturated in encoded.values()),

@@ -16,12 +16,13 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def choose_device(machine: Machine) -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.mps.is_available, "cpu": lambda: True}
-    if machine.device == "auto":
-        return torch.device(next(name for name, is_present in present.items() if is_present()))
-    if not present[machine.device]():
+    if machine.device == "cpu":
+        return torch.device("cpu")
+    gpu = torch.accelerator.current_accelerator(check_available=True)
+    found = gpu.type if gpu and gpu.type in ("cuda", "mps") else "cpu"
+    if machine.device not in ("auto", found):
         raise InputError(f"PyTorch finds no {machine.device} device here; use --set device=cpu")
-    return torch.device(machine.device)
+    return torch.device(found)
 
 
 def low_precision(device: torch.device, recipe: Recipe) -> torch.dtype | None:
@@ -30,6 +31,8 @@ def low_precision(device: torch.device, recipe: Recipe) -> torch.dtype | None:
         return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
     # A CPU's bfloat16 gradients for depthwise weights are several times slower than float32's.
     suits_cpu = recipe.mixed_precision and recipe.freeze_batch_norm and recipe.freeze_depthwise
+    # And they are wrong (PyTorch 2.14) for a strided convolution over a map of one pixel.
+    suits_cpu &= min(recipe.image_size) * recipe.train_crop > 64
     if suits_cpu and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
     return None

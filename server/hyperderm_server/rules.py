@@ -34,7 +34,7 @@ def fedavg(state: State, total: RoundSum, settings: Settings) -> State:
 
 def fednova(state: State, total: RoundSum, settings: Settings) -> State:
     """Wang 2020: average the change a step, so that a site's many steps do not count twice."""
-    return State(state.parameters + total.effective_steps * total.updates["pace"], {})
+    return State(state.parameters + np.float32(total.effective_steps) * total.updates["pace"], {})
 
 
 def fedavgm(state: State, total: RoundSum, settings: Settings) -> State:
@@ -59,7 +59,8 @@ def scaffold(state: State, total: RoundSum, settings: Settings) -> State:
     Each site's control moves by -c - pace / lr_factor, so the sum of paces is all that is needed.
     """
     control = state.memory["control"]
-    control = control - total.share * (control + total.updates["pace"] / total.lr_factor)
+    moved = -control - total.updates["pace"] / total.lr_factor
+    control = control + np.float32(total.share) * moved.astype(np.float32)
     return State(state.parameters + total.updates["change"], {"control": control})
 
 

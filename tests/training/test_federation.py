@@ -166,3 +166,11 @@ def test_a_run_may_start_from_an_earlier_model(begin, finished_run):
     best = finished_run.rounds()[finished_run.result().best_round]
     again = begin(start_from=finished_run.path, rounds=0, seed=9).train().folder.rounds()[0]
     assert again.val.loss == pytest.approx(best.val.loss, abs=1e-4)
+
+
+@pytest.mark.parametrize("image_size", [16, 96])
+def test_mixed_precision_trains_like_float32(begin, image_size):
+    """At 16 pixels the last maps have one pixel, where bfloat16 gradients go wrong."""
+    same = {"image_size": image_size, "rounds": 1, "warm_start": False, "optimizer": "sgd"}
+    mixed, full = (begin(mixed_precision=each, **same).train() for each in (True, False))
+    assert np.linalg.norm(mixed.weights - full.weights) < 0.1 * full.distance_moved

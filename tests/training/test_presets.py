@@ -40,7 +40,7 @@ def one_round(folder, settings, centralized, every):
 def test_a_preset_trains_every_layer_and_its_batch_norms(
     tmp_path, synthetic_table, preset, centralized
 ):
-    small = ["backbone=test_resnet", "weights=random", "image_size=48x64"]
+    small = ["backbone=test_resnet", "weights=random", "image_size=48x64", "batch_size=8"]
     small += ["images_per_class=20"] if preset == "hu2024" else []
     settings = load_settings(preset, small, data=synthetic_table)
     run, record = one_round(tmp_path, settings, centralized, every=2)

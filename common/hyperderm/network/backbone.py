@@ -31,7 +31,7 @@ class Backbone(nn.Module):
         self.takes_crops = architecture.features != "flatten" and not config["fixed_input_size"]
         self.register_buffer("pixel_mean", 255 * torch.tensor(config["mean"]).view(-1, 1, 1))
         self.register_buffer("pixel_std", 255 * torch.tensor(config["std"]).view(-1, 1, 1))
-        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).eval()
         try:
             with torch.no_grad():
                 self.width: int = self(self._blank_picture()).shape[1]

@@ -22,22 +22,31 @@ class _FoldedConv(nn.Module):
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         shift = -norm.running_mean if conv.bias is None else conv.bias - norm.running_mean
         weight, bias = conv.weight * scale.view(-1, 1, 1, 1), norm.bias + scale * shift
-        return conv._conv_forward(inputs, weight, bias)
+        outputs: Tensor = conv._conv_forward(inputs, weight, bias)
+        return outputs
 
 
-class _StridedDepthwise(nn.Sequential):
+class _StridedDepthwise(nn.Module):
     """Stays in float32 where it passes a gradient: in bfloat16 a CPU takes 50 times as long."""
+
+    def __init__(self, conv: nn.Module) -> None:
+        super().__init__()
+        self.conv = conv
 
     def forward(self, inputs: Tensor) -> Tensor:
         is_slow = inputs.requires_grad and inputs.is_cpu
         with torch.autocast("cpu", enabled=False) if is_slow else nullcontext():
-            outputs: Tensor = super().forward(inputs.float() if is_slow else inputs)
+            outputs: Tensor = self.conv(inputs.float() if is_slow else inputs)
         return outputs.to(inputs.dtype)
 
 
-class _SqueezeExcite(nn.Sequential):
+class _SqueezeExcite(nn.Module):
+    def __init__(self, original: SqueezeExcite) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(*original.children())
+
     def forward(self, inputs: Tensor) -> Tensor:
-        gate: Tensor = super().forward(spatial_mean(inputs)[:, :, None, None])
+        gate: Tensor = self.gate(spatial_mean(inputs)[:, :, None, None])
         return inputs * gate
 
 
@@ -68,7 +77,7 @@ def _fold(model: nn.Module, pairs: list[tuple[str, str]]) -> nn.Module:
         twin.set_submodule(norm_name, getattr(norm, "act", nn.Identity()))  # timm's hold their own
     for name, layer in layers.items():
         if type(layer) is SqueezeExcite:
-            twin.set_submodule(name, _SqueezeExcite(*layer.children()))
+            twin.set_submodule(name, _SqueezeExcite(layer))
         elif isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.stride != (1, 1):
             twin.set_submodule(name, _StridedDepthwise(twin.get_submodule(name)))
     return twin

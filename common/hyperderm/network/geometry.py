@@ -15,7 +15,8 @@ _TINY = 1e-15
 def clip_norm(vectors: Tensor, limit: float) -> Tensor:
     """Shorten the vectors that are longer than `limit`, however long they are."""
     vectors = vectors.clamp(-1e15, 1e15)  # so that the sum of squares stays finite
-    return vectors * (limit / vectors.norm(dim=-1, keepdim=True).clamp_min(limit))
+    lengths: Tensor = vectors.norm(dim=-1, keepdim=True)
+    return vectors / (lengths / limit).clamp_min(1)
 
 
 def to_ball(tangents: Tensor, curvature: float) -> Tensor:

@@ -22,7 +22,7 @@ def soft_labels(tree_distances: Tensor, beta: float) -> Tensor:
 def _relative_errors(distances: Tensor, target: Tensor) -> Tensor:
     if len(target) < 2:
         return distances.new_zeros(1)
-    rows, columns = torch.triu_indices(*target.shape, offset=1, device=target.device)
+    rows, columns = torch.triu_indices(len(target), len(target), offset=1, device=target.device)
     ratios = distances[rows, columns] / target[rows, columns]
     scale = ratios.sum() / ratios.square().sum()  # Eq. 9
     return scale * ratios - 1
