@@ -52,7 +52,8 @@ out = '{out}'
 rounds = {rounds}
 """
 
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 
 
 @client.train()

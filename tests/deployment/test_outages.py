@@ -83,6 +83,7 @@ def test_a_cut_link_is_outlasted(tmp_path, host):
 def test_submit_gives_up_on_sites_that_never_come_and_resume_goes_on(tmp_path):
     with Federation(tmp_path, ["a", "b", "c"]) as federation:
         federation.start_server()
+        wait_for(federation.control.server_runs)
         options = ("--out", tmp_path / "run", "--wait", 1, *tiny_options())
         federation.start("submit", "submit", federation.kit.folder, *options)
         assert "0 of 3 sites are online" in federation.ended("submit", status=1)

@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import os
 import socket
 import ssl
 import threading
@@ -83,9 +82,10 @@ def _listen(address: Address, interface: str | None) -> socket.socket:
             (interface, address.port), family=family, dualstack_ipv6=interface == "::"
         )
     except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
         raise InputError(
             f"cannot listen on port {address.port} of {interface} "
-            f"({os.strerror(error.errno or 0)}); stop what holds the port, or check --listen"
+            f"({cause}); stop what holds the port, or check --listen"
         ) from None
     # Small answers would otherwise wait 40 ms each for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
