@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+import torch
 
 from deployment.harness import PLANTED, Federation, wait_for
 from hyperderm.errors import RunError
+from hyperderm.model_file import read_model
 from hyperderm.settings import load_settings
 from hyperderm_server.deployment.submission import resume_submitted, submit_run
 from hyperderm_server.run_folder import RunFolder
@@ -89,7 +91,8 @@ def test_each_site_keeps_an_audit_log(federation, run):
 
 
 def test_a_site_gets_the_model_and_its_own_report(run, site_folder):
-    assert (site_folder / "model.safetensors").read_bytes() == run.model.read_bytes()
+    own, servers = (read_model(each).network.state_dict() for each in (site_folder, run.path))
+    torch.testing.assert_close(own, servers, rtol=0, atol=0)
     assert "own report" in (site_folder / "report.html").read_text()
 
 

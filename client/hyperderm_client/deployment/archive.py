@@ -12,11 +12,12 @@ from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import read_manifest, restore, write_manifest
 from hyperderm.evaluation import Assessment, evaluate
 from hyperderm.files import write_atomically
-from hyperderm.model_file import MODEL_FILE_NAME, TrainedModel, write_model
+from hyperderm.model_file import TrainedModel, write_model
 from hyperderm.network import Backbone
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, DataSettings, Machine
+from hyperderm.stored import MODEL_FILE_NAME
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train

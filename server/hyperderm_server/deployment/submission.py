@@ -13,7 +13,6 @@ from hyperderm_server.deployment.control import Control, Order
 from hyperderm_server.deployment.kit import ServerKit
 from hyperderm_server.first_model import starting_point
 from hyperderm_server.masked_exchange import check_masking
-from hyperderm_server.masked_exchange import check_masking
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_server.run_log import log_position, relay
 from hyperderm_server.tensorboard import require_tensorboard
@@ -36,7 +35,6 @@ def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: f
         raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
     warn_of_expiry(control.kit)
     settings = _for_real_sites(settings)
-    check_masking(settings, len(control.kit.register.sites))
     check_masking(settings, len(control.kit.register.sites))
     taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
     require_tensorboard(settings)
