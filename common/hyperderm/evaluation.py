@@ -97,12 +97,14 @@ def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float
     scores, trust = measure(np.ones(len(samples), np.intp))
     draws = lesion_weights([sample.lesion for sample in samples]) if samples else ()
     replicates = [_figures(*measure(weights)) for weights in draws]
-    drawn = {name: [each[name] for each in replicates] for name in _figures(scores, trust)}
+    drawn = {
+        name: np.array([each[name] for each in replicates], np.float64)
+        for name in _figures(scores, trust)
+    }
     if trust.calibration_error is not None:
         # Resampling adds noise, and noise can only raise a sum of absolute gaps: take that off.
-        errors = np.array(drawn["calibration_error"], np.float64)
-        errors += trust.calibration_error - np.median(errors)
-        drawn["calibration_error"] = errors.clip(min=0).tolist()
+        errors = drawn["calibration_error"]
+        drawn["calibration_error"] = (errors - np.median(errors) + trust.calibration_error).clip(0)
     intervals = {name: interval(values) for name, values in drawn.items()}
     return Assessment(**dict(scores), trust=trust, intervals=intervals)
 
@@ -124,7 +126,7 @@ def _groups_in(dataset: Dataset, column: str, rows: Sequence[int]) -> list[str]:
     whole = dataset.column(column)
     cells = [whole[row].strip() for row in rows]
     spelling = {cell.casefold(): cell for cell in sorted(set(cells), reverse=True)}
-    numbers = {cell: _number(cell) for cell in cells if _number(cell) is not None}
+    numbers = {cell: number for cell in cells if (number := _number(cell)) is not None}
     if len(set(numbers.values())) > 10:
         values = np.array([numbers[cell] for cell in cells if cell in numbers], np.float64)
         starts = np.unique(np.quantile(values, (0, 0.25, 0.5, 0.75), method="lower"))

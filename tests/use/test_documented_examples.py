@@ -2,6 +2,7 @@ import re
 
 import pytest
 from PIL import Image
+
 from support import CHECKOUT
 from use.models import random_pictures
 

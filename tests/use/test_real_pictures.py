@@ -2,11 +2,11 @@ import csv
 
 import numpy as np
 import pytest
-from use.strangers import strangers
 
 import hyperderm
 from hyperderm.settings import Settings
 from hyperderm_simulation.runs import start_run
+from use.strangers import strangers
 
 
 @pytest.mark.long

@@ -30,8 +30,8 @@ class Adviser:
         """Whether each node has each class at or below it."""
         np.put_along_axis(self.holds, self._ladders.T, True, axis=0)
         branches = [position[node] for node in taxonomy.find(calibration.urgent_branch)]
-        self.urgent: Flags = self.holds[branches].any(axis=0)
-        self._reassuring = ~(self.holds & self.urgent).any(axis=1)
+        self.urgent: Flags = np.asarray(self.holds[branches].any(axis=0))
+        self._reassuring = ~np.asarray((self.holds & self.urgent).any(axis=1))
 
     @property
     def has_urgent_branch(self) -> bool:

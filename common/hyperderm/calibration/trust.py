@@ -98,7 +98,7 @@ class Outcomes(NamedTuple):
         )
 
     def repeated(self, times: Indices) -> "Outcomes":
-        return self._make(np.repeat(each, times) for each in self)
+        return Outcomes(*(np.repeat(np.asarray(each), times) for each in self))
 
 
 def trust_shapes(classes: int) -> dict[str, tuple[int, ...]]:

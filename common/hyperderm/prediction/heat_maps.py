@@ -12,8 +12,8 @@ def heat_maps(network: Network, stage_maps: list[Tensor]) -> Tensor | None:
 
     None for a backbone whose output has no places. Only the head is differentiated.
     """
-    size = stage_maps[-2:][0].shape[2:]  # finer stages show texture, not the lesion
-    if size.numel() == 1:
+    _, _, height, width = stage_maps[-2:][0].shape  # finer stages show texture, not the lesion
+    if height * width == 1:
         return None
     maps = [each.detach().requires_grad_() for each in stage_maps]
     with torch.enable_grad():
@@ -21,7 +21,7 @@ def heat_maps(network: Network, stage_maps: list[Tensor]) -> Tensor | None:
         margins = logits.amax(dim=1) - logits.mean(dim=1)
         slopes = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
     evidence = [
-        adaptive_avg_pool2d((slope * each).sum(dim=1), list(size)) * each.shape[2:].numel()
+        adaptive_avg_pool2d((slope * each).sum(dim=1), (height, width)) * each.shape[2:].numel()
         for slope, each in zip(slopes, stage_maps, strict=True)
     ]
     heat = torch.stack(evidence).sum(dim=0)
