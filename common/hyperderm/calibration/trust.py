@@ -1,7 +1,7 @@
 """How well the probabilities, the referral and the node did. docs/scores.md defines each figure."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -98,7 +98,8 @@ class Outcomes(NamedTuple):
         )
 
     def repeated(self, times: Indices) -> "Outcomes":
-        return Outcomes(*(np.repeat(np.asarray(each), times) for each in self))
+        columns: list[Any] = list(self)
+        return Outcomes(*(each.repeat(times) for each in columns))
 
 
 def trust_shapes(classes: int) -> dict[str, tuple[int, ...]]:
