@@ -75,7 +75,8 @@ def first_checkpoint(federation: Federation) -> Checkpoint:
     flat = FlatWeights.for_training(network, settings)
     if not _inherit_head(network, earlier, taxonomy):
         _shape_by_tree(network, taxonomy, settings)
-        if settings.warm_start:
+        # One class leaves nothing to fit, and a lone site's one image has no spread to scale by.
+        if settings.warm_start and len(class_counts) > 1:
             warm_start(network, Gaussians.from_sums(sums), settings)
     standing = Standing(
         class_counts=class_counts,

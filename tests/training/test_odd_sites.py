@@ -38,6 +38,13 @@ def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, dealt, freeze_
     assert np.isfinite(run.weights).all()
 
 
+def test_a_site_with_one_image_can_train_alone(begin, dealt):
+    only = next(s for s in dealt.samples if s.split == "train")
+    seen = [s for s in dealt.samples if s is only or s.split == "test"]
+    run = begin(data=DealtData(seen, dealt.taxonomy), centralized=True).train()
+    assert run.coordinator.finish().test.recall == {only.label: 1}
+
+
 def test_classes_missing_from_training_or_from_the_test(begin, dealt):
     gaps = {("df", "train"), ("vasc", "test")}
     samples = [s for s in dealt.samples if (s.label, s.split) not in gaps]
