@@ -32,6 +32,14 @@ def test_paths_in_a_file_are_relative_to_it(tmp_path):
     assert settings.weights == str(tmp_path / "start.safetensors")
 
 
+@pytest.mark.parametrize("key", ["data", "taxonomy", "weights"])
+def test_a_linked_file_keeps_its_name_and_folder(tmp_path, key):
+    """DVC, git-annex and the Hugging Face cache all keep files as links to nameless blobs."""
+    (blob := tmp_path / "3fa9").touch()
+    (link := tmp_path / "named.suffix").symlink_to(blob)
+    assert str(getattr(load_settings(None, [f"{key}={link}"]), key)) == str(link)
+
+
 @pytest.mark.parametrize(
     ("override", "value"),
     [

@@ -96,8 +96,13 @@ def _key(as_typed: str) -> str:
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that a saved run means the same from any working directory."""
     return values | {
-        key: str((folder / Path(path).expanduser()).resolve())
+        key: str(_absolute(folder / Path(path).expanduser()))
         for key in PATH_KEYS
         if isinstance(path := values.get(key), str | Path)
         and not (key == "weights" and path in NAMED_WEIGHTS)
     }
+
+
+def _absolute(path: Path) -> Path:
+    """A link to a file stays one: its suffix gives the format, and its folder holds the images."""
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
