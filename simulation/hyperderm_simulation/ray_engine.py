@@ -2,6 +2,7 @@
 
 import json
 import os
+import site
 import socket
 import subprocess
 import sys
@@ -19,6 +20,9 @@ from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm_server.run_log import log_position, relay
 from hyperderm_simulation.sites import SimulatedSites
+
+# A socket's path may have 103 bytes on macOS, and our folder and Ray's own names take up to 80.
+_LONGEST_TEMPORARY_PATH = 23
 
 _APP = """\
 [project]
@@ -48,7 +52,7 @@ def run_on_ray(sites: SimulatedSites) -> None:
     run, position = sites.run, log_position(sites.run)
     log.info("Starting Ray; its own output goes to %s.", run.path / "ray.log")
     with (
-        tempfile.TemporaryDirectory(prefix="ray") as home,
+        short_temporary_folder() as home,
         (run.path / "ray.log").open("ab") as output,
     ):
         app = Path(home, "app")
@@ -73,8 +77,14 @@ def run_on_ray(sites: SimulatedSites) -> None:
                 raise
 
 
+def short_temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Ray puts its sockets here. macOS and cluster schedulers set a TMPDIR too long for that."""
+    fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_PATH
+    return tempfile.TemporaryDirectory(prefix="ray", dir=None if fits else "/tmp")
+
+
 def private_environment(home: Path) -> dict[str, str]:
-    """A home of their own for Flower and Ray, in which the user's caches are still found."""
+    """A home of their own for Flower and Ray, in which the user's files are still found."""
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray probes for a cloud provider
     with socket.socket() as http, socket.socket() as control:
         for each in (http, control):
@@ -86,6 +96,7 @@ def private_environment(home: Path) -> dict[str, str]:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray on loopback
             "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": str(http.getsockname()[1]),
             "FLWR_LOCAL_CONTROL_API_PORT": str(control.getsockname()[1]),
+            "PYTHONUSERBASE": site.getuserbase(),  # where `pip install --user` put the packages
             "HF_HOME": HF_HOME,
             "HYPERDERM_CACHE": str(cache_folder()),
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),

@@ -1,6 +1,7 @@
 """The same apps on Flower's Ray runtime, in a network namespace that has only loopback."""
 
 import json
+import site
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from hyperderm_simulation.ray_engine import private_environment
+from hyperderm_simulation.ray_engine import private_environment, short_temporary_folder
 from processes import all_ended, loopback_only, rounds_in, running, wait_until
 from support import CHECKOUT, TINY, command, tiny_options
 
@@ -28,6 +29,22 @@ def test_ray_agrees_with_the_local_engine_and_leaves_no_process(undisturbed, sta
     found, expected = (load_file(run / "model.safetensors") for run in (tmp_path, undisturbed[0]))
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], atol=1e-4, err_msg=name)
+
+
+def test_rays_sockets_fit_under_a_long_tmpdir(tmp_path, monkeypatch):
+    from ray._private.utils import validate_socket_filepath
+
+    (deep := tmp_path / ("scratch" * 6)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(deep))
+    with short_temporary_folder() as home:
+        session = "ray/session_2027-01-01_08-00-00_000000_4194304"
+        validate_socket_filepath(f"{home}/{session}/sockets/plasma_store")
+
+
+def test_rays_private_home_hides_no_package_of_the_user(tmp_path):
+    code = [sys.executable, "-c", "import site; print(site.getuserbase(), end='')"]
+    found = subprocess.check_output(code, env=private_environment(tmp_path), text=True)
+    assert found == site.getuserbase()
 
 
 @pytest.mark.long
@@ -55,7 +72,7 @@ def test_flwr_run_in_the_checkout_with_flowers_default_two_nodes(synthetic_table
     config = f'data="{synthetic_table}" out="{run}" set="{overrides}"'
     keeper = [*loopback_only(), sys.executable, "-m", "hyperderm_simulation.keeper"]
     with (
-        tempfile.TemporaryDirectory() as home,
+        short_temporary_folder() as home,
         subprocess.Popen(
             [*keeper, "flwr", "run", ".", "--stream", "--run-config", config],
             cwd=CHECKOUT,
