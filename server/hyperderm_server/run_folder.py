@@ -46,6 +46,7 @@ class RunFolder:
         self.result_file = path / "result.json"
         self.report = path / "report.html"
         self.log = path / "log.jsonl"
+        self.sites_log = path / "sites.log"
         self.checkpoint = path / "checkpoint.safetensors"
         self.manifest = path / "images.csv"
         self.predictions = path / "predictions.csv"

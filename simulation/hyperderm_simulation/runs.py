@@ -64,3 +64,6 @@ def _drive(run: RunFolder) -> None:
     except KeyboardInterrupt:
         log.warning("Stopped. Go on with: hyperderm resume %s", run.path)
         raise
+    finally:
+        if run.sites_log.exists():  # the server hears only a code, even for a full GPU
+            log.warning("The sites' own errors are in %s.", run.sites_log)

@@ -13,6 +13,7 @@ from flwr.app import Error, Message
 
 from hyperderm.progress import log
 from hyperderm.wire.faults import Fault
+from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation import forking
 from hyperderm_simulation.apps import client_app, context_for
 
@@ -65,7 +66,7 @@ def _serve(connection: Connection, run_path: Path, environment: dict[str, str]) 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)  # the forking process may be older than the parent's values
-    log.addHandler(logging.FileHandler(run_path / "sites.log", delay=True))
+    log.addHandler(logging.FileHandler(RunFolder(run_path).sites_log, delay=True))
     context = context_for(run_path)
     with suppress(EOFError, ConnectionError):
         while True:

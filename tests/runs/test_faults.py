@@ -129,6 +129,7 @@ def test_below_the_quorum_the_command_fails_with_status_1(synthetic_table, tmp_p
     failed = hyperderm("simulate", synthetic_table, *options, "--out", tmp_path, status=1)
     assert "not finite" in failed.stderr
     assert "the quorum is 2" in failed.stderr and f"hyperderm resume {tmp_path}" in failed.stderr
+    assert str(tmp_path / "sites.log") in failed.stderr
 
 
 def test_a_run_keeps_to_the_files_that_it_started_with(tmp_path):
