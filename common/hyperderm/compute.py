@@ -1,13 +1,13 @@
 """Setting a process up to compute: its device, threads and allocator."""
 
 import ctypes
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
+from hyperderm.cores import cores_up_to
 from hyperderm.errors import InputError
 from hyperderm.settings import Machine, Recipe
 
@@ -44,8 +44,7 @@ def autocast(device: torch.device, recipe: Recipe) -> AbstractContextManager[obj
 
 
 def usable_cores(machine: Machine) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, machine.cores or cores or 1)
+    return cores_up_to(machine.cores)
 
 
 def dedicate_process(threads: int) -> None:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from math import prod
 from pathlib import Path
 
+from hyperderm.cores import cores_up_to
 from hyperderm.data.cache import Cache, Content, Decoded, open_cache, stamp_of
 from hyperderm.data.images import UnreadableImage, decode_picture, open_file
 from hyperderm.data.sample import Frame, LeftOut, Sample
@@ -59,7 +60,7 @@ def _decode_in_batches(
     paths: Sequence[Path], frame: Frame, cores: int | None
 ) -> Iterator[list[Decoded | LeftOut]]:
     """Threads suffice, as Pillow releases the GIL. They decode a batch while the last is saved."""
-    threads = cores or _usable_cores()
+    threads = cores_up_to(cores)
     size = max(threads, min(_BATCH_IMAGES, _BATCH_BYTES // prod(frame.shape)))
     pool = ThreadPoolExecutor(threads)
     try:
@@ -70,12 +71,6 @@ def _decode_in_batches(
             running = following
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _decode(path: Path, frame: Frame) -> Decoded | LeftOut:

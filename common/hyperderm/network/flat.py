@@ -23,7 +23,6 @@ class FlatWeights:
         moving = {id(tensor): tensor for tensor in (*trained, *running)}
         state = module.state_dict(keep_vars=True).values()
         self._tensors = list((moving | {id(t): t for t in state if t.is_floating_point()}).values())
-        self.trained_tensors = list(trained)
         self.trained = slice(0, _count(trained))
         self.running = slice(self.trained.stop, self.trained.stop + _count(running))
 
