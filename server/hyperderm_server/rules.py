@@ -40,7 +40,8 @@ def fednova(state: State, total: RoundSum, settings: Settings) -> State:
 def fedavgm(state: State, total: RoundSum, settings: Settings) -> State:
     """Hsu 2019: momentum on the mean change."""
     velocity = settings.server_momentum * state.memory.get("velocity", 0) + total.updates["change"]
-    return State(state.parameters + (settings.server_lr or 1) * velocity, {"velocity": velocity})
+    step = np.float32(settings.server_lr or 1) * velocity
+    return State(state.parameters + step, {"velocity": velocity})
 
 
 def fedadam(state: State, total: RoundSum, settings: Settings) -> State:
