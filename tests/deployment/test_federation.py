@@ -1,6 +1,7 @@
 """One server and three sites, as separate processes over TLS, through the installed commands."""
 
 import json
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -11,6 +12,8 @@ from deployment.harness import PLANTED, Federation, wait_for
 from hyperderm.errors import RunError
 from hyperderm.model_file import read_model
 from hyperderm.settings import load_settings
+from hyperderm_client.deployment.kit import SiteKit
+from hyperderm_client.deployment.supernode import check_connection
 from hyperderm_server.deployment.submission import resume_submitted, submit_run
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.runs import start_run
@@ -157,8 +160,23 @@ def test_a_planted_file_name_never_reaches_the_server(federation, run, tmp_path)
         assert PLANTED.encode() not in file.read_bytes()
 
 
-def test_a_site_that_is_revoked_while_it_runs_is_told(federation, run):
+def test_the_running_server_presents_a_renewed_certificate(federation):
+    kit = federation.kit
+    before = kit.certificate_file.read_text()
+    hyperderm("renew", kit.folder)
+    wait_for(lambda: ssl.get_server_certificate(("localhost", kit.address.port)) != before)
+    assert check_connection(SiteKit.open(federation.site_kit("a"))) == "a"
+
+
+def test_sites_are_added_and_revoked_and_leave_while_the_server_runs(federation, run):
     """Last, as it leaves the federation too small."""
-    hyperderm("revoke-site", federation.kit.folder, "c")
+    kit = federation.kit.folder
+    hyperderm("add-site", kit, "d")
+    assert check_connection(SiteKit.open(federation.site_kit("d"))) == "d"
+    hyperderm("revoke-site", kit, "c")
     assert "has been revoked" in federation.ended("c", status=2)
-    assert federation.control.online() == ("a", "b")
+    federation.running["b"].terminate()
+    federation.ended("b")
+    wait_for(lambda: federation.control.online() == ("a",), seconds=10)
+    listed = hyperderm("status", kit).stdout.split()
+    assert listed[-6:] == ["a", "online", "b", "offline", "d", "offline"]
