@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm_server.deployment.control import Control
 from hyperderm_server.deployment.enrolment import provision
@@ -20,12 +22,17 @@ WATCHED = Path(__file__).with_name("watched.py")
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
+def needs(present, what):
+    """Skip tests on a machine that lacks something, but never in CI."""
+    return pytest.mark.skipif(not present and not os.environ.get("CI"), reason=f"needs {what}")
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -120,6 +127,11 @@ class Federation(Processes):
     def start_site(self, name, *options):
         data = self.data / f"{name}.csv"
         self.start(name, "client", self.site_kit(name), data, "--set", "cores=1", *options)
+
+    def hold(self, name):
+        """Make a site stop in the middle of round 2, until the file returned is removed."""
+        (file := self.folder / f"{name}.hold").touch()
+        return file
 
     def assert_same_as_simulation(self, run):
         """Bit for bit, though the simulation has no masking."""

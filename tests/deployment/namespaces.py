@@ -5,11 +5,9 @@ import secrets
 import shutil
 import subprocess
 
-import pytest
+from deployment.harness import needs
 
-needs_namespaces = pytest.mark.skipif(
-    not shutil.which("ip") or os.geteuid() != 0, reason="network namespaces need root and iproute2"
-)
+needs_namespaces = needs(shutil.which("ip") and os.geteuid() == 0, "root and iproute2")
 
 
 class Network:

@@ -10,12 +10,12 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from deployment.harness import Processes, wait_for
+from deployment.harness import Processes, needs, wait_for
 from deployment.namespaces import Network, needs_namespaces
 from hyperderm_server.run_folder import RunFolder
 from support import CHECKOUT, SCRIPTS, tiny_options
 
-pytestmark = pytest.mark.skipif(not shutil.which("docker-compose"), reason="needs docker-compose")
+pytestmark = needs(shutil.which("docker-compose"), "docker-compose")
 SITES = ["a", "b", "c", "d"]
 CONTAINER_PATH = re.compile(r"(?<!\S)/(?=(kits?|data|demo|state|work)\b)")
 
@@ -85,9 +85,9 @@ class Containers(Processes):
         self._hosts.write_text("".join(f"{network.address(name)} {name}\n" for name in services))
 
     def up(self):
-        needs = {name: service.get("depends_on", {}) for name, service in self._services.items()}
-        for name in TopologicalSorter(needs).static_order():
-            for other, need in needs[name].items():
+        after = {name: service.get("depends_on", {}) for name, service in self._services.items()}
+        for name in TopologicalSorter(after).static_order():
+            for other, need in after[name].items():
                 self._await(other, need["condition"])
             self.spawn(name, self._inside(name, ["hyperderm", *self._services[name]["command"]]))
 

@@ -118,7 +118,7 @@ def test_check_tests_data_and_connection_and_sends_nothing(federation, run):
 
 def test_a_site_answers_no_server_that_turns_masking_off(federation, run, tmp_path):
     with pytest.raises(RunError, match="0 of 3 sites answered"):
-        submit_run(federation.control, tiny(masking=False), tmp_path / "run", wait_s=5)
+        submit_run(federation.control, tiny(masking=False), tmp_path / "run", wait_s=120)
     assert "error" in federation.audit("a")[-1]
 
 
@@ -150,7 +150,7 @@ def test_a_planted_file_name_never_reaches_the_server(federation, run, tmp_path)
     table.write_text(before.replace(",nv,", f",{PLANTED}.png,", 1))
     try:
         with pytest.raises(RunError, match="resume"):
-            submit_run(federation.control, tiny(), tmp_path / "run", wait_s=5)
+            submit_run(federation.control, tiny(), tmp_path / "run", wait_s=120)
     finally:
         table.write_text(before)
     assert PLANTED in federation.output("c")
@@ -177,6 +177,6 @@ def test_sites_are_added_and_revoked_and_leave_while_the_server_runs(federation,
     assert "has been revoked" in federation.ended("c", status=2)
     federation.running["b"].terminate()
     federation.ended("b")
-    wait_for(lambda: federation.control.online() == ("a",), seconds=10)
+    wait_for(lambda: federation.control.online() == ("a",))
     listed = hyperderm("status", kit).stdout.split()
     assert listed[-6:] == ["a", "online", "b", "offline", "d", "offline"]

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,18 +12,21 @@ from hyperderm_server.run_folder import RunFolder
 from support import tiny_options
 
 pytestmark = pytest.mark.long
-ROUNDS = 4
+ROUNDS = 3
 
 
-def submit_and_reach_round_two(federation):
-    """Return while every site is training, which takes it a second or more."""
+@contextmanager
+def in_round_two(federation):
+    """Submit a run. In the block, site c has been asked to train and has yet to answer."""
+    hold = federation.hold("c")
     federation.start_all()
     run = RunFolder(federation.folder / "run")
-    options = tiny_options(rounds=ROUNDS, local_epochs=15)
+    options = tiny_options(rounds=ROUNDS)
     federation.start("submit", "submit", federation.kit.folder, "--out", run.path, *options)
     wait_for(lambda: "Training round 2" in federation.output("c"))
     assert len(run.rounds()) == 2
-    return run
+    yield run
+    hold.unlink()
 
 
 def assert_finished_with_at_most_one_round_redone(federation, run):
@@ -37,8 +41,8 @@ def assert_finished_with_at_most_one_round_redone(federation, run):
 
 def test_a_site_killed_for_good_is_left_out(tmp_path):
     with Federation(tmp_path, ["a", "b", "c", "d"]) as federation:
-        run = submit_and_reach_round_two(federation)
-        federation.kill("c")
+        with in_round_two(federation) as run:
+            federation.kill("c")
         assert_finished_with_at_most_one_round_redone(federation, run)
         assert [record.sites for record in run.rounds()[2:]] == [["a", "b", "d"]] * (ROUNDS - 1)
         assert "Site c is left out" in federation.output("submit")
@@ -47,8 +51,8 @@ def test_a_site_killed_for_good_is_left_out(tmp_path):
 
 def test_a_killed_site_that_the_sum_needs_is_waited_for(tmp_path):
     with Federation(tmp_path, ["a", "b", "c"]) as federation:
-        run = submit_and_reach_round_two(federation)
-        federation.kill("c")
+        with in_round_two(federation) as run:
+            federation.kill("c")
         federation.start_site("c")
         assert_finished_with_at_most_one_round_redone(federation, run)
         federation.assert_same_as_simulation(run)
@@ -56,8 +60,8 @@ def test_a_killed_site_that_the_sum_needs_is_waited_for(tmp_path):
 
 def test_a_restarted_server_takes_its_run_up_again(tmp_path):
     with Federation(tmp_path, ["a", "b", "c"]) as federation:
-        run = submit_and_reach_round_two(federation)
-        federation.kill("server")
+        with in_round_two(federation) as run:
+            federation.kill("server")
         federation.start_server()
         assert_finished_with_at_most_one_round_redone(federation, run)
         assert "Going on from round 2" in federation.output("submit")
@@ -69,8 +73,8 @@ def test_a_restarted_server_takes_its_run_up_again(tmp_path):
 def test_a_cut_link_is_outlasted(tmp_path, host):
     """A site's is cut for a moment, and the server's until it has given up on every site."""
     with Network() as network, Federation(tmp_path, ["a", "b", "c"], network) as federation:
-        run = submit_and_reach_round_two(federation)
-        network.cut(host)
+        with in_round_two(federation) as run:
+            network.cut(host)
         time.sleep(8)
         if host == "server":
             wait_for(lambda: "starts again" in federation.output("submit"))

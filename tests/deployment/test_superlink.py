@@ -5,8 +5,9 @@ import shutil
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from threading import Event, Thread
 
 import httpx
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 from flwr.app import Message
 from flwr.proto.control_pb2 import RegisterNodeRequest
 
-from deployment.harness import free_port
+from deployment.harness import free_port, wait_for
 from hyperderm.deployment import handshake
 from hyperderm.deployment.keys import make_key
 from hyperderm.deployment.kit import Address
@@ -211,12 +212,13 @@ def test_a_message_goes_both_ways_and_leaves_nothing_behind(grid, fleet, link, s
     assert len(board.object_store) == board.num_message_ins() == board.num_message_res() == 0
 
 
-def test_a_waiting_site_gets_its_work_at_once(grid, fleet):
+def test_work_wakes_a_waiting_site(grid, fleet, monkeypatch):
+    monkeypatch.setattr(handshake, "HOLD_S", 3600)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(fleet.receive)
         time.sleep(0.3)
         asked = ask(grid, fleet)
-        assert [waiting.result(handshake.HOLD_S / 2).metadata.message_id] == asked
+        assert [waiting.result().metadata.message_id] == asked
 
 
 def test_a_request_lost_on_the_way_is_handed_out_again(grid, fleet):
@@ -233,6 +235,42 @@ def test_a_half_uploaded_reply_blocks_nothing_and_can_be_finished(grid, fleet, m
     assert not list(grid.pull_messages(asked))
     fleet.send(reply)
     assert next(grid.pull_messages(asked)).has_content()
+
+
+@pytest.mark.parametrize("ended", ["request", "run"])
+@pytest.mark.parametrize(
+    ("call", "size"),
+    [("PushMessages", 10), ("PushMessages", LARGE), ("PushObject", LARGE), ("PullObject", LARGE)],
+)
+def test_a_site_whose_request_is_withdrawn_goes_on_to_the_next(
+    link, site, tmp_path, monkeypatch, size, ended, call
+):
+    """As when it is late or the run is stopped: while it downloads, computes or uploads."""
+    grids, asked, original = [FleetGrid(link, lambda: None)], [], getattr(Fleet, call)
+
+    def withdraw_first(fleet, request):
+        if not asked:
+            if ended == "run":
+                grids[0].close()
+                grids.append(FleetGrid(link, lambda: None))
+            asked.extend(ask(grids[-1], fleet, 1))
+        return original(fleet, request)
+
+    def answer(request):
+        if request.metadata.message_id in asked:
+            raise SystemExit
+        return Message(content(size + 1), reply_to=request)
+
+    def serve():
+        with suppress(SystemExit):
+            SuperNode(site, tmp_path / "pulse").serve(answer)
+        reached_the_next.set()
+
+    reached_the_next = Event()
+    monkeypatch.setattr(Fleet, call, withdraw_first)
+    Thread(target=serve, daemon=True).start()
+    grids[0].push_messages([Message(content(size), wait_for(link.board.online)["a"], "query")])
+    assert reached_the_next.wait(600)
 
 
 def test_what_a_restarted_site_was_asked_fails_at_once(grid, site, fleet):

@@ -1,6 +1,7 @@
 """`watched.py STEM ARGUMENTS...` is `hyperderm ARGUMENTS...` with its traffic on record."""
 
 import sys
+import time
 from pathlib import Path
 
 from hyperderm_cli.main import main
@@ -37,7 +38,23 @@ def tap_the_server():
     OuterGate.__call__ = tapped
 
 
+def hold_round_two():
+    """Lets a test strike in the middle of a round, however fast or slow the machine."""
+    from hyperderm_client import site
+
+    train = site.train_round
+
+    def held(request, *arguments):
+        while request.round == 2 and Path(f"{stem}.hold").exists():
+            time.sleep(0.05)
+        return train(request, *arguments)
+
+    site.train_round = held
+
+
 sys.addaudithook(note_contact)
 if sys.argv[1] == "server":
     tap_the_server()
+elif Path(f"{stem}.hold").exists():
+    hold_round_two()
 main()
