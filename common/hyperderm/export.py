@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from hyperderm.errors import InputError
 from hyperderm.files import write_atomically
 from hyperderm.model_file import ModelCard, TrainedModel, read_model
 
+_PRODUCER = "hyperderm"
+
 
 def export_file(model: Path, out: Path) -> ModelCard:
     """Export a model file or a run folder, and return what the model says of itself."""
@@ -28,6 +31,8 @@ def export_file(model: Path, out: Path) -> ModelCard:
         raise InputError(f"there is no folder {out.parent}; make it, or export to another")
     if not find_spec("onnxscript"):
         raise InputError("export needs more packages: pip install 'hyperderm[export]'")
+    if out.exists() and not _is_export(out):
+        raise InputError(f"{out} exists and is not an earlier export; export to a new name")
     trained = read_model(model)
     write_atomically(out, to_onnx(trained))
     return trained.card
@@ -50,10 +55,23 @@ def to_onnx(model: TrainedModel) -> bytes:
     proto = program.model_proto
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
+    proto.producer_name, proto.producer_version = _PRODUCER, version("hyperderm")
     proto.doc_string = notice(model.card.trust)
     for key, value in _metadata(model.card).items():
         proto.metadata_props.add(key=key, value=value)
     return bytes(proto.SerializeToString())
+
+
+def _is_export(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        return (
+            path.is_file() and onnx.load_from_string(path.read_bytes()).producer_name == _PRODUCER
+        )
+    except DecodeError:
+        return False
 
 
 class _Graph(nn.Module):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from typing import get_args
 
 import numpy as np
@@ -11,16 +12,13 @@ from hyperderm.model_file import write_model
 from hyperderm.prediction import Predictor
 from hyperderm.settings import Machine
 from hyperderm.settings.schema import Method
-from support import CHECKOUT
+from hyperderm.taxonomy import Taxonomy
+from support import CHECKOUT, hyperderm
 from use.models import TREE, random_pictures, untrained
 
-# One of each forward pass. The other heads differ from these only in their loss.
-QUICK = [
-    {"method": "hyperbolic_lcd", "curvature": 0.5},
-    {"method": "euclidean"},
-    {"method": "multi_branch", "features": "flatten", "hidden_units": 8, "dropout": 0.5},
-]
+QUICK = [{"method": "hyperbolic_lcd", "curvature": 0.5}]
 OTHERS = [{"method": method} for method in get_args(Method)] + [
+    {"method": "linear", "features": "flatten", "hidden_units": 8, "dropout": 0.5},
     {"backbone": "mobilenetv3_large_100"},
     {"backbone": "test_vit"},
 ]
@@ -72,3 +70,20 @@ def test_no_input_is_overwritten(tmp_path, out):
         export_file(model, tmp_path / out)
     assert list(tmp_path.iterdir()) == [model]
     assert model.read_bytes() == before
+
+
+@pytest.mark.parametrize("content", [b"", b"notes"])
+def test_a_file_that_is_no_export_is_kept(calibrated_run, tmp_path, content):
+    (out := tmp_path / "other.onnx").write_bytes(content)
+    with pytest.raises(InputError, match="not an earlier export"):
+        export_file(calibrated_run.model, out)
+    assert out.read_bytes() == content
+
+
+@pytest.mark.long
+def test_an_earlier_export_is_replaced_and_only_what_was_fitted_is_exported(exported, tmp_path):
+    model, out = tmp_path / "model.safetensors", shutil.copy(exported, tmp_path)
+    write_model(model, untrained(Taxonomy.from_paths([("a",), ("b",)]), fitted=False))
+    assert "No referral flag" in hyperderm("export", model, out).stderr
+    outputs = onnxruntime.InferenceSession(out).get_outputs()
+    assert [output.name for output in outputs] == ["probabilities", "label"]

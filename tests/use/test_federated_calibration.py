@@ -1,13 +1,18 @@
 """The three exchanges, between the real ServerApp and ClientApp."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
+import hyperderm
 from hyperderm.calibration.fitting import step_shapes
 from hyperderm.model_file import read_model
+from hyperderm.settings.schema import Method
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.fixed_point import statistics_length
 from inline import InlineRun
+from use.models import random_pictures
 
 STEPS = ("fit_temperature", "fit_referral", "fit_node")
 
@@ -47,6 +52,17 @@ def test_another_site_may_be_missing_from_each_step(tmp_path, clinic_table, capl
     assert caplog.text.count("is left out of the calibration") == 3
     assert card.calibration.referral
     assert result.trust.node.coverage > 0.8
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("method", get_args(Method))
+def test_every_head_is_calibrated_and_explains_itself(tmp_path, clinic_table, method):
+    run, result, _ = finished(tmp_path / "run", clinic_table, method=method)
+    assert result.trust.referral.sensitivity > 0.8
+    assert result.trust.node.coverage > 0.8
+    [answer] = hyperderm.load(run.folder.model).predict(random_pictures(1), explain=True)
+    assert sum(answer.probabilities.values()) == pytest.approx(1)
+    assert answer.heat_map.max() == 1
 
 
 @pytest.mark.parametrize("val", [0, 0.2])

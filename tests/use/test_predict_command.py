@@ -7,8 +7,10 @@ import sys
 import pytest
 
 from hyperderm.errors import InputError
+from hyperderm.model_file import write_model
 from hyperderm_cli.commands.predict import Format, predict
 from support import hyperderm
+from use.models import untrained
 
 ODD_NAME = "=<img src=x> [bold]é.png"
 
@@ -76,6 +78,23 @@ def test_the_page_replaces_only_an_earlier_page(calibrated_run, photos):
     assert (photos / "last.png").read_bytes() == before
 
 
-def test_nothing_readable_is_the_users_mistake(calibrated_run, photos):
+def test_nothing_readable_is_the_users_mistake_and_costs_no_earlier_page(calibrated_run, photos):
+    page = photos / "page.html"
+    predict(calibrated_run.model, [photos], html=page)
+    before = page.read_bytes(), set(photos.iterdir())
     with pytest.raises(InputError, match="no readable image"):
-        predict(calibrated_run.model, [photos / "cut.png"])
+        predict(calibrated_run.model, [photos / "cut.png"], html=page)
+    assert (page.read_bytes(), set(photos.iterdir())) == before
+
+
+def test_the_page_says_why_it_has_no_referral_flag(photos):
+    write_model(photos / "model", untrained(fitted=False))
+    predict(photos / "model", [photos], refer=True, html=photos / "page.html")
+    assert "No referral flag: validation had too few" in (photos / "page.html").read_text()
+
+
+def test_csv_is_utf8_whatever_the_locale(calibrated_run, photos, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    predict(calibrated_run.model, [photos])
+    sys.stdout.flush()
+    assert ODD_NAME.encode() in written.getvalue()

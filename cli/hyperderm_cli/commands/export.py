@@ -16,8 +16,11 @@ def export(
 ) -> None:
     """Write a model as ONNX, with its normalization, calibration, classes and tree."""
     with lasting_imports():
+        from hyperderm.calibration import Adviser
         from hyperderm.calibration.notice import notice
         from hyperderm.export import export_file
 
     card = export_file(model, out)
+    for lack in Adviser(card.calibration, card.taxonomy).lacks():
+        log.warning("%s", lack)
     log.info("Wrote %s. %s", out, notice(card.trust))

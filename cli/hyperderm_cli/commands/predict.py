@@ -45,24 +45,25 @@ def predict(
         from hyperderm.compute import dedicate_process
         from hyperderm.model_file import read_model
         from hyperderm.prediction import Predictor
-        from hyperderm.prediction.page import writing_page
+        from hyperderm.prediction.page import require_free, writing_page
         from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
         from hyperderm.settings import Machine
         from hyperderm.settings.loading import check, parse_override
         from hyperderm_cli.prediction_table import show_predictions
 
     machine = check(Machine, dict(map(parse_override, overrides or ())))
+    if html:
+        require_free(html)
     dedicate_process(threads=1)
     predictor = Predictor(read_model(model), machine, frequencies)
     log.info("%s", predictor.notice)
     for lack in predictor.adviser.lacks(referral=refer):
         log.warning("%s", lack)
 
-    predictions = predictor.stream(paths, top=top, explain=bool(html))
+    predictions = _summarized(predictor.stream(paths, top=top, explain=bool(html)))
     if html:
         predictions = writing_page(html, predictions, predictor, refer=refer)
-    predictions = _summarized(predictions)
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     match form or (Format.table if sys.stdout.isatty() else Format.csv):
         case Format.csv:
             write_csv(predictions, Columns(predictor, top, refer), sys.stdout)

@@ -2,9 +2,9 @@
 
 import base64
 import io
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,7 @@ def require_free(path: Path) -> None:
 def writing_page(
     path: Path, predictions: Iterable[Prediction], predictor: Predictor, *, refer: bool
 ) -> Iterator[Prediction]:
-    """Pass the predictions on, adding each to the page. Its pictures are for the owner alone."""
-    require_free(path)
+    """Pass the predictions on, adding each to a page that takes the place of `path` at the end."""
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -43,12 +42,18 @@ def writing_page(
     )
     environment.filters |= {"picture": _picture, "glow": _glow}
     parts: Any = environment.get_template("page.html").module
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as page:
-        page.write(_SIGNATURE + parts.top(predictor.notice).encode())
-        for prediction in predictions:
-            page.write(parts.card(prediction, refer).encode(errors="replace"))
-            yield prediction
-        page.write(parts.bottom().encode())
+    lacks = predictor.adviser.lacks(referral=refer)
+    with TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+        partial = Path(folder, path.name)
+        partial.touch(0o600)  # it holds patients' pictures
+        with partial.open("wb") as page:
+            page.write(_SIGNATURE + parts.top(predictor.notice, lacks).encode())
+            for prediction in predictions:
+                page.write(parts.card(prediction, refer).encode(errors="replace"))
+                yield prediction
+            page.write(parts.bottom().encode())
+        require_free(path)
+        partial.replace(path)
 
 
 def _is_page(path: Path) -> bool:
