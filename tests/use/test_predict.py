@@ -9,7 +9,7 @@ from itertools import count, islice
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import hyperderm
 from hyperderm.errors import InputError
@@ -63,7 +63,29 @@ def test_paths_images_and_arrays_agree(tmp_path):
     np.testing.assert_allclose(chances(together + alone), chances(alone[:1] * 14), atol=1e-5)
 
 
-@pytest.mark.parametrize("bad", [np.zeros((3, 32, 32), np.uint8), np.full((9, 9, 3), 200.0), 7])
+def test_a_picture_that_the_caller_refills_is_read_as_it_was(tmp_path):
+    pictures, predictor = random_pictures(12), Predictor(untrained(), CPU)
+    first, *rest = map(Image.fromarray, pictures)
+    first.save(tmp_path / "pages.tiff", save_all=True, append_images=rest)
+    with Image.open(tmp_path / "pages.tiff") as pages:
+        found = predictor.predict(ImageSequence.Iterator(pages))
+    np.testing.assert_allclose(chances(found), chances(predictor.predict(pictures)), atol=1e-5)
+
+
+def test_what_cannot_be_read_gets_an_answer_that_says_so_and_the_rest_go_on(tmp_path):
+    [pixels], path = random_pictures(1), tmp_path / "cut.png"
+    Image.fromarray(pixels).save(path)
+    path.write_bytes(path.read_bytes()[:700])
+    with Image.open(path) as cut:
+        answers = Predictor(untrained(), CPU).predict([cut, "long" * 99, pixels])
+    errors = ["cut off or damaged", "unreadable: File name too long", None]
+    assert [each.error for each in answers] == errors
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [np.zeros((3, 32, 32), np.uint8), np.full((9, 9, 3), 200.0), torch.zeros(3, 9, 9), b"", 7],
+)
 def test_what_is_not_clearly_a_picture_is_refused(bad):
     with pytest.raises(InputError):
         Predictor(untrained(), CPU).predict(bad)
@@ -107,6 +129,7 @@ def test_the_notice_restates_the_sensitivity_for_a_clinics_mix(calibrated_run):
     ("frequencies", "said"),
     [
         ({"nv": 1}, "lacks bkl, mel"),
+        ({0: 1}, "no class '0'"),
         (COUNTS | {"mell": 1}, "did you mean 'mel'"),
         (COUNTS | {"Melanoma": 1}, "given twice"),
         (COUNTS | {"mel": 0}, "above 0"),
@@ -147,3 +170,11 @@ def test_what_a_model_cannot_give_has_no_column_and_names_stay_text():
     row = rows_of(untrained(Taxonomy.from_paths([("=a",), ("@b",)]), fitted=False))
     assert not {"node", "refer", "p_malignant", "unfamiliar"} & set(row)
     assert {row["differential_1"], row["differential_2"]} == {"'=a", "'@b"}
+
+
+@pytest.mark.parametrize("name", ["a\r=b.jpg", "a\nb.jpg", 'a,"b.jpg'])
+def test_any_file_name_stays_in_its_cell(name):
+    predictor, out = Predictor(untrained(), CPU), io.StringIO(newline="")
+    write_csv(predictor.predict(name), Columns(predictor, 3, refer=False), out)
+    out.seek(0)
+    assert [row["image"] for row in csv.DictReader(out)] == [name]

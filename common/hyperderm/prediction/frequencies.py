@@ -13,8 +13,10 @@ Frequencies = Mapping[str, float] | str | Path
 
 def class_shares(frequencies: Frequencies, taxonomy: Taxonomy) -> dict[str, float]:
     """From counts or shares by class, or a YAML file of them, to shares in the model's order."""
-    source = "frequencies" if isinstance(frequencies, Mapping) else str(frequencies)
-    given = frequencies if isinstance(frequencies, Mapping) else read_yaml(Path(frequencies))
+    if isinstance(frequencies, str | Path):
+        source, given = str(frequencies), read_yaml(Path(frequencies))
+    else:
+        source, given = "frequencies", {str(name): n for name, n in frequencies.items()}
     if not isinstance(given, Mapping):
         raise InputError(f"{source}: expected lines of 'class: count', as in 'nv: 600'")
     counts: dict[str, float] = {}
@@ -24,7 +26,7 @@ def class_shares(frequencies: Frequencies, taxonomy: Taxonomy) -> dict[str, floa
             raise InputError(f"{source}: the model has no class {label!r}; did you mean {guess!r}?")
         if name in counts:
             raise InputError(f"{source}: the class {name!r} is given twice; keep one")
-        counts[name] = _positive(count, f"{source}: {label}")
+        counts[name] = _positive("" if count is None else count, f"{source}: {label}")
     if missing := [name for name in taxonomy.classes if name not in counts]:
         raise InputError(f"{source} lacks {', '.join(missing[:8])}; give a count for every class")
     total = sum(counts.values())

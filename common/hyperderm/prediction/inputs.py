@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from io import IOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,13 @@ from hyperderm.data import Frame
 from hyperderm.data.images import Pixels, UnreadableImage, find_images, fit_picture, read_picture
 from hyperderm.errors import InputError
 
-Source = Path | Image.Image
 OneInput = str | os.PathLike[str] | Image.Image | NDArray[Any]
 Inputs = OneInput | Iterable[OneInput]
+
+
+class Source(NamedTuple):
+    name: str
+    content: Path | Image.Image | UnreadableImage
 
 
 class Picture(NamedTuple):
@@ -27,13 +32,14 @@ class Picture(NamedTuple):
 def sources_in(inputs: Inputs) -> Iterator[Source]:
     if isinstance(inputs, str | os.PathLike):
         path = Path(inputs)
-        yield from find_images(path) if path.is_dir() else [path]
+        # Unlike Path's, this isdir does not raise for a name that cannot be looked up.
+        for file in find_images(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
+            yield Source(str(file), file)
     elif isinstance(inputs, Image.Image):
-        inputs.load()  # now, as two threads must not load one image
-        yield inputs
-    elif isinstance(inputs, np.ndarray) and inputs.ndim != 4 and inputs.dtype.kind not in "UO":
-        yield _from_array(inputs)
-    elif isinstance(inputs, Iterable):
+        yield Source(os.fsdecode(getattr(inputs, "filename", "")), _copy_of(inputs))
+    elif hasattr(inputs, "__array__") and _is_one_picture(array := np.asarray(inputs)):
+        yield Source("", _copy_of(_from_array(array)))
+    elif isinstance(inputs, Iterable) and not isinstance(inputs, bytes | IOBase):
         for each in inputs:
             yield from sources_in(each)
     else:
@@ -42,12 +48,28 @@ def sources_in(inputs: Inputs) -> Iterator[Source]:
 
 def read_source(position: int, source: Source, frame: Frame) -> Picture:
     """A picture that has no file is named by its position."""
-    if isinstance(source, Image.Image):
-        return Picture(str(getattr(source, "filename", "") or position), fit_picture(source, frame))
+    name, content = source.name or str(position), source.content
     try:
-        return Picture(str(source), read_picture(source, frame))
+        if isinstance(content, UnreadableImage):
+            raise content
+        if isinstance(content, Path):
+            return Picture(name, read_picture(content, frame))
+        return Picture(name, fit_picture(content, frame))
     except UnreadableImage as error:
-        return Picture(str(source), None, str(error))
+        return Picture(name, None, str(error))
+
+
+def _copy_of(image: Image.Image) -> Image.Image | UnreadableImage:
+    """The stream reads ahead, and meanwhile the caller may close the image or refill it."""
+    try:
+        return image.copy()
+    except (OSError, SyntaxError):
+        return UnreadableImage("cut off or damaged")
+
+
+def _is_one_picture(array: NDArray[Any]) -> bool:
+    """Not a batch, and not an array of paths."""
+    return array.ndim != 4 and array.dtype.kind not in "UO"
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:

@@ -47,9 +47,14 @@ class Columns:
 
 
 def write_csv(predictions: Iterable[Prediction], columns: Columns, out: TextIO) -> None:
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(columns.names)
-    writer.writerows(map(_csv_cell, columns.of(each).values()) for each in predictions)
+    plain = csv.writer(out, lineterminator="\n")
+    # Python 3.11 leaves a carriage return unquoted, and readers would start a new row at it.
+    quoted = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain.writerow(columns.names)
+    for each in predictions:
+        (quoted if "\r" in each.image else plain).writerow(
+            map(_csv_cell, columns.of(each).values())
+        )
 
 
 def write_json_lines(predictions: Iterable[Prediction], columns: Columns, out: TextIO) -> None:
