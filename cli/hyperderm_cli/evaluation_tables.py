@@ -45,10 +45,11 @@ def show_evaluation(evaluation: Evaluation) -> None:
 
 def _groups_table(column: str, groups: Mapping[str, Assessment]) -> Table:
     headings = (_NAMES[key].replace(" ", "\n") for key in _BY_GROUP)
-    table = _table(f"By {column}, with 95% intervals", "Images", *headings)
+    table = _table(f"By {column}, with 95% intervals", "Images\n(urgent\nlesions)", *headings)
     for value, group in groups.items():
         cells = ("\n".join(_value_and_interval(group, key)) for key in _BY_GROUP)
-        table.add_row(Text(value), f"{group.n:,}", *cells)
+        urgent = f"\n({referral.urgent_lesions:,})" if (referral := group.trust.referral) else ""
+        table.add_row(Text(value), f"{group.n:,}{urgent}", *cells)
     return table
 
 

@@ -51,3 +51,9 @@ def interval(replicates: ArrayLike) -> Interval | None:
         return None
     low, high = np.quantile(defined, (0.025, 0.975))
     return float(low), float(high)
+
+
+def widened_if_unanimous(found: Interval, lesions: float) -> Interval:
+    """Resampling sees no doubt in a rate of 0 or 1. The exact binomial interval does."""
+    lowest = float(0.025 ** (1 / lesions))
+    return {(1.0, 1.0): (lowest, 1.0), (0.0, 0.0): (0.0, 1 - lowest)}.get(found, found)

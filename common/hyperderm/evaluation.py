@@ -7,7 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperderm.bootstrap import Interval, WeightedScores, interval, lesion_weights
+from hyperderm.bootstrap import (
+    Interval,
+    WeightedScores,
+    interval,
+    lesion_weights,
+    widened_if_unanimous,
+)
 from hyperderm.calibration import Adviser, Trust
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
 from hyperderm.compute import choose_device
@@ -49,6 +55,8 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
     samples = [dataset.samples[row] for row in rows]
     columns = {name: _groups_in(dataset, name, rows) for name in by}
     _warn_of_seen_images(dataset, samples, model)
+    for lack in Adviser(card.calibration, card.taxonomy).lacks():
+        log.warning("%s", lack)
 
     network.to(device).backbone.fold()
     logits = []
@@ -82,10 +90,8 @@ def evaluate(
 
 
 def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32]) -> Assessment:
-    adviser, labels = (
-        Adviser(card.calibration, card.taxonomy),
-        class_numbers(samples, card.taxonomy),
-    )
+    adviser = Adviser(card.calibration, card.taxonomy)
+    labels = class_numbers(samples, card.taxonomy)
     probabilities = card.calibration.probabilities(logits)
     scores_under = WeightedScores(labels, logits, probabilities, card.taxonomy)
     outcomes = Outcomes.of(adviser, probabilities, labels, samples)
@@ -106,6 +112,9 @@ def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float
         errors = drawn["calibration_error"]
         drawn["calibration_error"] = (errors - np.median(errors) + trust.calibration_error).clip(0)
     intervals = {name: interval(values) for name, values in drawn.items()}
+    for name, lesions in _lesions_behind_rates(outcomes, adviser).items():
+        if found := intervals.get(name):
+            intervals[name] = widened_if_unanimous(found, lesions)
     return Assessment(**dict(scores), trust=trust, intervals=intervals)
 
 
@@ -121,6 +130,17 @@ def _figures(scores: Scores, trust: Trust) -> dict[str, float | None]:
     return figures | {f"recall/{name}": recall for name, recall in scores.recall.items()}
 
 
+def _lesions_behind_rates(outcomes: Outcomes, adviser: Adviser) -> dict[str, float]:
+    classes = adviser.taxonomy.classes
+    lesions = np.bincount(outcomes.labels, outcomes.shares, len(classes))
+    return {
+        **dict.fromkeys(("accuracy", "coverage", "leaf_share"), lesions.sum()),
+        **dict.fromkeys(("sensitivity", "urgent_coverage"), lesions[adviser.urgent].sum()),
+        "specificity": lesions[~adviser.urgent].sum(),
+        **{f"recall/{name}": count for name, count in zip(classes, lesions, strict=True)},
+    }
+
+
 def _groups_in(dataset: Dataset, column: str, rows: Sequence[int]) -> list[str]:
     """A column's values. Numbers of many values, such as ages, go into quarters."""
     whole = dataset.column(column)
@@ -130,9 +150,10 @@ def _groups_in(dataset: Dataset, column: str, rows: Sequence[int]) -> list[str]:
     if len(set(numbers.values())) > 10:
         values = np.array([numbers[cell] for cell in cells if cell in numbers], np.float64)
         starts = np.unique(np.quantile(values, (0, 0.25, 0.5, 0.75), method="lower"))
+        bands = [values[np.digitize(values, starts) == n + 1] for n in range(len(starts))]
+        names = [f"{band.min():g} to {band.max():g}" for band in bands]
         for cell, number in numbers.items():
-            band = values[np.digitize(values, starts) == np.digitize(number, starts)]
-            spelling[cell.casefold()] = f"{band.min():g} to {band.max():g}"
+            spelling[cell.casefold()] = names[np.digitize(number, starts) - 1]
     groups = [spelling[cell.casefold()] or "(empty)" for cell in cells]
     if len(set(groups)) > MOST_GROUPS:
         raise InputError(

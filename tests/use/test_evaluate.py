@@ -1,14 +1,18 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
+from hyperderm.data import Sample
 from hyperderm.errors import InputError
 from hyperderm.evaluation import evaluate, evaluate_file
 from hyperderm.model_file import read_model
 from hyperderm.settings import Settings
 from hyperderm_cli.evaluation_tables import show_evaluation
 from support import hyperderm
+from use.models import untrained
 
 
 def flattened(value, path=""):
@@ -42,6 +46,16 @@ def test_every_figure_has_an_interval_around_it(evaluation):
     assert np.ptp(evaluation.intervals["hd@3"]) > 0
 
 
+def test_a_rate_with_no_mistake_has_the_exact_binomial_interval():
+    samples = [Sample(Path(), "mel", str(number // 2), "", "", "test", "") for number in range(10)]
+    intervals = evaluate(
+        untrained(), samples, np.tile(np.float32([0, 0, 9, 0, 0]), (10, 1))
+    ).intervals
+    exact = binomtest(5, 5).proportion_ci()
+    assert intervals["sensitivity"] == intervals["recall/mel"] == pytest.approx(tuple(exact))
+    assert intervals["specificity"] is None
+
+
 def test_scores_by_a_column_add_up_to_the_whole(evaluation):
     assert list(evaluation.by["sex"]) == ["(empty)", "Male", "female"]
     assert len(evaluation.by["age"]) == 4
@@ -57,6 +71,7 @@ def test_the_tables_show_it_all(evaluation, capsys):
     out, err = capsys.readouterr()
     for words in ("95% interval", "Calibration error", "Referral sensitivity", "By sex", "female"):
         assert words in out
+    assert f"({evaluation.by['sex']['female'].trust.referral.urgent_lesions})" in out
     assert "Research use only" in err
 
 
