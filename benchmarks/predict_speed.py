@@ -2,9 +2,9 @@
 
     python benchmarks/predict_speed.py MODEL FOLDER_OF_IMAGES
 
-The images are enlarged into full-size JPEGs. The plain loop has the model's backbone and image
-size, torchvision's usual transforms and a DataLoader with a worker for each core. It does not
-calibrate or print, and its weights are random, which changes nothing in the arithmetic.
+The images are enlarged into full-size JPEGs. The plain loop has the model's backbone, weights and
+image size, torchvision's usual transforms and a DataLoader with a worker for each core. It does
+not calibrate or print. Both compute in float32, and both times include the start of Python.
 """
 
 import argparse
@@ -21,22 +21,30 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from hyperderm.cores import cores_up_to
+from hyperderm.data.images import find_images
+from hyperderm.model_file import read_model
+from hyperderm.stored import MODEL_FILE_NAME
+
 DISTINCT_FILES = 100
 PLAIN_LOOP = """
-import os, sys, timm, torch
+import sys, timm, torch
+from safetensors.torch import load_file
 from torchvision import datasets, transforms
 
 if __name__ == "__main__":
-    folder, backbone, *size = sys.argv[1:]
+    folder, weights, workers, backbone, *size = sys.argv[1:]
     size = [int(side) for side in size]
     transform = transforms.Compose([
         transforms.Resize(min(size)), transforms.CenterCrop(size), transforms.ToTensor(),
         transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     ])
     images = datasets.ImageFolder(folder, transform)
-    loader = torch.utils.data.DataLoader(images, batch_size=32, num_workers=os.cpu_count())
+    loader = torch.utils.data.DataLoader(images, batch_size=32, num_workers=int(workers))
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model = timm.create_model(backbone, num_classes=7).eval().to(device)
+    state = {name.removeprefix("backbone.model."): w for name, w in load_file(weights).items()}
+    model.load_state_dict(state, strict=False)
     with torch.inference_mode():
         answers = [model(batch.to(device)).softmax(1).cpu() for batch, _ in loader]
 """
@@ -44,8 +52,6 @@ if __name__ == "__main__":
 
 def write_jpegs(source: Path, folder: Path, size: tuple[int, int], count: int) -> None:
     """With sensor-like noise, as a smooth enlargement decodes faster than a photograph."""
-    from hyperderm.data.images import find_images
-
     folder.mkdir(parents=True)
     noise = np.random.default_rng(0).normal(0, 2, (size[1], size[0], 3)).astype(np.int16)
     files = []
@@ -60,18 +66,18 @@ def write_jpegs(source: Path, folder: Path, size: tuple[int, int], count: int) -
 def seconds_of(command: list[object]) -> tuple[float, float]:
     """On the clock, and of CPU time."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.perf_counter() - started, sum(after[:2]) - sum(before[:2])
 
 
 def compare(model: Path, source: Path, size: tuple[int, int], count: int) -> None:
-    from hyperderm.model_file import read_model
-
-    shape = read_model(model).card.architecture
+    weights = model / MODEL_FILE_NAME if model.is_dir() else model
+    shape = read_model(weights).card.architecture
     with tempfile.TemporaryDirectory() as folder:
         write_jpegs(source, Path(folder, "images"), size, count)
-        plain = [sys.executable, "-c", PLAIN_LOOP, folder, shape.backbone, *shape.image_size]
+        options = [folder, weights, cores_up_to(None), shape.backbone, *shape.image_size]
+        plain = [sys.executable, "-c", PLAIN_LOOP, *options]
         ours = [Path(sysconfig.get_path("scripts"), "hyperderm"), "predict", model, folder]
         times = {"plain loop": seconds_of(plain), "hyperderm predict": seconds_of(ours)}
     print(f"{count:,} JPEGs of {size[0]}x{size[1]}")
