@@ -63,15 +63,11 @@ def to_onnx(model: TrainedModel) -> bytes:
 
 
 def _is_export(path: Path) -> bool:
-    import onnx
-    from google.protobuf.message import DecodeError
-
-    try:
-        return (
-            path.is_file() and onnx.load_from_string(path.read_bytes()).producer_name == _PRODUCER
-        )
-    except DecodeError:
+    """An ONNX file names its producer in its first bytes."""
+    if not path.is_file():
         return False
+    with path.open("rb") as file:
+        return _PRODUCER.encode() in file.read(16)
 
 
 class _Graph(nn.Module):
