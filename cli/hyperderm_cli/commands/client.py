@@ -19,6 +19,10 @@ def client(
     check: Annotated[
         bool, Option("--check", help="Test the data and the connection, and say what would leave.")
     ] = False,
+    taxonomy: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The coordinator's tree, for --check. A run brings its own."),
+    ] = None,
     config: Annotated[
         Path | None,
         Option(metavar="FILE", help="The site's file. By default site.yaml in the kit."),
@@ -36,7 +40,7 @@ def client(
     from hyperderm_client.deployment.site_file import load_site_settings
 
     site_kit = SiteKit.open(kit)
-    settings = load_site_settings(config or site_kit.site_file, data, overrides or ())
+    settings = load_site_settings(config or site_kit.site_file, data, overrides or (), taxonomy)
     if check:
         from hyperderm_client.deployment.rehearsal import rehearse
 

@@ -5,6 +5,7 @@ from collections import Counter
 from hyperderm.compute import choose_device, usable_cores
 from hyperderm.data import Frame, load_dataset
 from hyperderm.settings import Architecture, DataSettings
+from hyperderm.taxonomy import dermoscopy, read_taxonomy
 from hyperderm.wire.requests import FEWEST_IMAGES_FOR_PUBLIC_SCORES
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.site_file import SiteSettings
@@ -21,11 +22,15 @@ _WAIVERS = {
 def rehearse(kit: SiteKit, settings: SiteSettings) -> list[str]:
     """The lines of the verdict. Raises what would stop this site from taking part."""
     device = choose_device(settings)
-    data = load_dataset(settings.only(DataSettings), Frame.of(Architecture()), cores=settings.cores)
+    # A run reads the labels against the server's tree, never against one made from the data.
+    tree = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
+    frame = Frame.of(Architecture())
+    data = load_dataset(settings.only(DataSettings), frame, taxonomy=tree, cores=settings.cores)
     name = check_connection(kit)
     splits = Counter(sample.split for sample in data.samples)
     return [
         f"Data: {len(data.samples):,} usable images, {len(data.left_out):,} left out.",
+        f"Labels: read against {settings.taxonomy or 'the built-in dermoscopy tree'}.",
         f"Machine: {device.type}, {usable_cores(settings)} cores.",
         f"Connection: {kit.address} is verified, and knows this site as {name}.",
         "",

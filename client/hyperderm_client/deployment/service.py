@@ -9,9 +9,10 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from hyperderm.compute import choose_device, dedicate_process, usable_cores
+from hyperderm.data.sources import list_images
 from hyperderm.errors import InputError
 from hyperderm.progress import log
-from hyperderm.settings import Machine
+from hyperderm.settings import DataSettings, Machine
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.packet import Arrays, Packet
 from hyperderm.wire.requests import AnyRequest
@@ -37,6 +38,9 @@ class _ArchivingSite(Site):
 def serve(kit: SiteKit, settings: SiteSettings, state: Path, report: Reporter) -> None:
     """Take part until stopped. All that the site writes, but for the image cache, is in `state`."""
     choose_device(settings)
+    # A slip found only by the first run would keep this site out of the survey for good.
+    assert settings.data is not None
+    list_images(settings.data, settings.only(DataSettings))
     dedicate_process(usable_cores(settings))
     state.mkdir(parents=True, exist_ok=True)
     state.chmod(0o700)

@@ -11,7 +11,8 @@
 #exclude_labels: []
 ## The folder of the images, if they are not beside or below the table.
 #images: null
-## The coordinator's tree of diagnoses, for --check. A run brings its own.
+## The coordinator's tree of diagnoses, for --check; null for the built-in one.
+## A run brings its own.
 #taxonomy: null
 ## The level of an ISIC Archive export's tree that gives the label.
 #diagnosis_depth: 3

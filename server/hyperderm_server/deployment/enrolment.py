@@ -24,7 +24,7 @@ def provision(kits: Path, host: str, port: int, names: Sequence[str]) -> ServerK
     kit = ServerKit(kits.resolve() / "server")
     site_folders = {name: site_folder(kit, name) for name in names}
     for folder in (kit.folder, *site_folders.values()):
-        _check_empty(folder)
+        _check_empty(folder, "choose another folder")
     _begin_kit(kit, address)
     create_authority(kit)
     issue_certificate(kit, host)
@@ -46,7 +46,7 @@ def add_site(kit: ServerKit, name: str, folder: Path, public_key: Path | None = 
     """Enrol a site and write its kit. Given the site's own public key, the kit holds no secret."""
     with kit.edit_register() as register:
         _check_names([name], taken=register.sites)
-        _check_empty(folder)
+        _check_empty(folder, "remove it, or name another folder with --out")
         key = public_key and _unused_key(public_key, register)
         site_kit = Kit(folder)
         _begin_kit(site_kit, kit.address)
@@ -79,9 +79,9 @@ def _begin_kit(kit: Kit, address: Address) -> None:
     address.write(kit.address_file)
 
 
-def _check_empty(folder: Path) -> None:
+def _check_empty(folder: Path, cure: str) -> None:
     if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty and may hold keys; choose another folder")
+        raise InputError(f"{folder} is not empty and may hold keys; {cure}")
 
 
 def _check_names(names: Sequence[str], taken: Iterable[str]) -> None:
