@@ -46,7 +46,7 @@ def add_site(kit: ServerKit, name: str, folder: Path, public_key: Path | None = 
     """Enrol a site and write its kit. Given the site's own public key, the kit holds no secret."""
     with kit.edit_register() as register:
         _check_names([name], taken=register.sites)
-        _check_empty(folder, "remove it, or name another folder with --out")
+        _check_empty(folder, "move it away, or name another folder with --out")
         key = public_key and _unused_key(public_key, register)
         site_kit = Kit(folder)
         _begin_kit(site_kit, kit.address)
