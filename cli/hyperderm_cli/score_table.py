@@ -1,6 +1,6 @@
 """Scores as a table on the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from rich import box
 from rich.table import Table
@@ -20,14 +20,14 @@ _COLUMNS = {
 }
 
 
-def score_table(title: str, rows: Mapping[str, Scores]) -> Table:
+def score_table(title: str, rows: Iterable[tuple[str, Scores]]) -> Table:
     table = Table(
         title=Text(title), box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True
     )
     table.add_column(overflow="fold")
     for heading in ("Images", *_COLUMNS.values()):
         table.add_column(heading, justify="right", no_wrap=True)
-    for name, scores in rows.items():
+    for name, scores in rows:
         figures = [getattr(scores, key) for key in _COLUMNS]
         count = "-" if scores.n is None else f"{scores.n:,}"
         table.add_row(Text(name), count, *("-" if f is None else f"{f:.3f}" for f in figures))
@@ -38,7 +38,7 @@ def show_result(run: RunFolder) -> None:
     result = run.result()
     overall = "All sites" if not result.left_out else "Sites that answered"
     title = f"Test scores of round {result.best_round}, the best on validation"
-    show(score_table(title, {overall: result.test, **result.sites}))
+    show(score_table(title, [(overall, result.test), *result.sites.items()]))
     for site, reason in result.left_out.items():
         stderr.print(f"These scores lack site {site}: {reason}.", style="yellow")
     stderr.print(f"Finished in {result.seconds:.0f} s. The model and report are in {run.path}.")

@@ -42,7 +42,8 @@ class Trainer:
         adjustment = torch.from_numpy(logit_adjustment(recipe, class_counts)).float()
         self._adjustment = adjustment.to(self.device)
         needs_scaling = low_precision(self.device, recipe) == torch.float16
-        self._scaler = torch.GradScaler("cuda", enabled=needs_scaling)
+        # Each round starts afresh, and would lose its first steps to the default scale's overflow.
+        self._scaler = torch.GradScaler("cuda", init_scale=2**10, enabled=needs_scaling)
 
     def train(
         self, pictures: Pictures, labels: NDArray[np.intp], seed: int, drift: Vector | None = None

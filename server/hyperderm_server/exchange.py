@@ -108,9 +108,11 @@ class Exchange:
         self.report_faults(total)
         question, needed = total.question, self.quorum_of(total.question)
         if len(total.public) < needed:
+            late = Fault.LATE in total.faults.values()
             raise RunError(
                 f"{len(total.public)} of {len(question.sites)} sites answered in {question.title}, "
                 f"and the quorum is {needed}"
+                + (" (resume takes a longer --set deadline_s=SECONDS)" if late else "")
             )
 
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from hyperderm.errors import InputError
 from hyperderm.files import write_atomically
 from hyperderm.settings import Settings
-from hyperderm.settings.loading import to_yaml
+from hyperderm.settings.loading import check, parse_override, to_yaml
 from hyperderm.stored import MODEL_FILE_NAME, FileFormat
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.records import Result, RoundRecord
@@ -84,7 +84,6 @@ class RunFolder:
             self._require_vacant()
             self._begun_file.touch()
             yield
-            write_atomically(self.config, to_yaml(settings))
             job = Job(
                 name=secrets.token_hex(8),
                 engine=engine,
@@ -92,8 +91,20 @@ class RunFolder:
                 taxonomy=taxonomy,
                 settings=settings,
             )
-            _JOB_FORMAT.write(self._job_file, job, {})
+            self._write_job(job)
             self._begun_file.unlink()
+
+    def amend(self, overrides: Iterable[str]) -> None:
+        """Change how long, and for how many sites, the run waits."""
+        changes = dict(map(parse_override, overrides))
+        if fixed := changes.keys() - {"deadline_s", "quorum"}:
+            raise InputError(
+                f"a run that has begun can change only deadline_s and quorum, not {min(fixed)}; "
+                "start a new run for that"
+            )
+        settings = check(Settings, self.job.settings.model_dump() | changes)
+        with self.locked():
+            self._write_job(self.job.model_copy(update={"settings": settings}))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -150,6 +161,11 @@ class RunFolder:
 
     def write_result(self, result: Result) -> None:
         write_atomically(self.result_file, result.model_dump_json(indent=2) + "\n")
+
+    def _write_job(self, job: Job) -> None:
+        write_atomically(self.config, to_yaml(job.settings))
+        _JOB_FORMAT.write(self._job_file, job, {})
+        self.job = job
 
     def _round_lines(self) -> list[bytes]:
         """Whole lines only: the last may have been cut short."""

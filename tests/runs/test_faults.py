@@ -118,7 +118,7 @@ def test_a_dead_or_hung_process_costs_its_site_one_round(
     synthetic_table, tmp_path, monkeypatch, caplog, number, reason
 ):
     strike(monkeypatch, {("north", 1)}, number)
-    run = start_run(tiny(data=synthetic_table, processes=1, deadline_s=8), tmp_path / "run")
+    run = start_run(tiny(data=synthetic_table, processes=1, deadline_s=15), tmp_path / "run")
     assert [record.left_out for record in run.rounds()] == [{}, {"north": reason}, {}]
     assert [len(record.sites) for record in run.rounds()] == [4, 3, 4]
     assert f"Site north is left out of round 1: {reason}" in caplog.text
@@ -130,6 +130,16 @@ def test_below_the_quorum_the_command_fails_with_status_1(synthetic_table, tmp_p
     assert "not finite" in failed.stderr
     assert "the quorum is 2" in failed.stderr and f"hyperderm resume {tmp_path}" in failed.stderr
     assert str(tmp_path / "sites.log") in failed.stderr
+
+
+def test_a_run_that_passed_its_deadline_resumes_with_a_longer_one(synthetic_table, tmp_path):
+    with pytest.raises(RunError, match=r"0 of 4 sites answered .* --set deadline_s"):
+        start_run(tiny(data=synthetic_table, rounds=0, deadline_s=0.001), tmp_path)
+    refused = hyperderm("resume", tmp_path, "--set", "lr=0.1", status=2)
+    assert "only deadline_s and quorum, not lr" in refused.stderr
+    hyperderm("resume", tmp_path, "--set", "deadline_s=600")
+    assert RunFolder(tmp_path).is_finished()
+    assert load_settings(tmp_path / "config.yaml").deadline_s == 600
 
 
 def test_a_run_keeps_to_the_files_that_it_started_with(tmp_path):

@@ -95,9 +95,9 @@ def test_fedprox_holds_the_sites_near_the_global_model(begin, fedavg):
     )
 
 
-@pytest.mark.parametrize("strategy", ["fedavgm", "fedadam"])
-def test_server_optimizers_keep_their_state_in_the_checkpoint(begin, fedavg, strategy):
-    run = begin(strategy=strategy, **PLAIN).train()
+@pytest.mark.parametrize(("strategy", "server_lr"), [("fedavgm", None), ("fedadam", 0.03)])
+def test_server_optimizers_keep_their_state_in_the_checkpoint(begin, fedavg, strategy, server_lr):
+    run = begin(strategy=strategy, server_lr=server_lr, **PLAIN).train()
     assert np.linalg.norm(run.weights - fedavg.weights) > 0.1 * fedavg.distance_moved
     assert run.checkpoint.memory and all(map(np.any, run.checkpoint.memory.values()))
 
@@ -121,8 +121,8 @@ def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(beg
     def gap(number):
         return np.abs(updates_of(run, number)["west"][1] - updates_of(fedavg, number)["west"][1])
 
-    assert gap(1).max() == 0  # the controls start at zero
-    assert gap(2).max() > 1e-5
+    assert gap(1).max() < 5e-6  # the controls start at zero; the wire's rounding remains
+    assert gap(2).max() > 5e-5
 
 
 def test_a_centralized_run_keeps_its_optimizer(begin):

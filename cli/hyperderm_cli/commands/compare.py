@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from hyperderm_cli import options
+from hyperderm_cli.imports import lasting_imports
 
 
 def compare(
@@ -36,7 +37,8 @@ def compare(
     varied = map(parse_vary, vary or ())
     plan = make_plan(settings, varied, seeds, centralized=centralized, alone=alone)
     preload()
-    from hyperderm_cli.comparison_table import show_comparison
-    from hyperderm_simulation.comparison.running import start_comparison
+    with lasting_imports():
+        from hyperderm_cli.comparison_table import show_comparison
+        from hyperderm_simulation.comparison.running import start_comparison
 
     show_comparison(*start_comparison(plan, out))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from hyperderm_cli import options
+from hyperderm_cli.imports import lasting_imports
 
 if TYPE_CHECKING:
     from hyperderm.settings import Settings
@@ -55,13 +56,21 @@ def train(
     _start(load_settings(config, overrides or (), **flags), out, Engine.local, centralized=True)
 
 
-def resume(run: options.Run) -> None:
+def resume(
+    run: options.Run,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change a run's deadline_s or quorum."),
+    ] = None,
+) -> None:
     """Go on with an interrupted run or comparison, from its last finished round."""
     from hyperderm_cli.score_table import show_result
     from hyperderm_server.run_folder import RunFolder
     from hyperderm_simulation.comparison.folder import ComparisonFolder
     from hyperderm_simulation.forking import preload
 
+    if overrides and not (amended := RunFolder.open(run)).is_finished():
+        amended.amend(overrides)
     if (comparison := ComparisonFolder(run)).exists():
         from hyperderm_cli.comparison_table import show_comparison
         from hyperderm_simulation.comparison.running import resume_comparison
@@ -77,7 +86,8 @@ def resume(run: options.Run) -> None:
         return
     if folder.job.engine == "local" and not folder.is_finished():
         preload()
-    from hyperderm_simulation.runs import resume_run
+    with lasting_imports():
+        from hyperderm_simulation.runs import resume_run
 
     resume_run(folder)
     show_result(folder)
@@ -91,7 +101,8 @@ def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralize
     RunFolder.vacant(out)  # refused before the slow imports
     if engine is Engine.local:
         preload()
-    from hyperderm_simulation.runs import start_run
+    with lasting_imports():
+        from hyperderm_simulation.runs import start_run
 
     run = start_run(settings, out, centralized=centralized, engine=engine.value, launched=_LAUNCHED)
     show_result(run)
