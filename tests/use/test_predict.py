@@ -52,6 +52,15 @@ def test_predictions_are_those_that_the_run_scored(calibrated_run):
     np.testing.assert_allclose(chances(predictions), scored, atol=1e-4)
 
 
+def test_a_closed_folder_gets_a_row_and_the_rest_go_on(tmp_path, monkeypatch):
+    (tmp_path / "closed").mkdir()
+    Image.fromarray(random_pictures(1)[0]).save(tmp_path / "later.png")
+    monkeypatch.setattr("os.access", lambda path, mode: path.name != "closed")  # root opens all
+    closed, later = Predictor(untrained(), CPU).predict(tmp_path)
+    assert (closed.image, closed.error) == (str(tmp_path / "closed"), "unreadable: a folder")
+    assert later.label in TREE.classes
+
+
 def test_paths_images_and_arrays_agree(tmp_path):
     [pixels], path = random_pictures(1, side=50), tmp_path / "a.png"
     Image.fromarray(pixels).save(path)

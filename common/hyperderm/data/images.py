@@ -54,14 +54,23 @@ def entries_of(folder: Path) -> list[os.DirEntry[str]]:
         raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from None
 
 
-def find_images(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every image in or below `folder`, in order of path. Links are followed, but not in loops."""
+def find_images(
+    folder: Path, *, closed_folders: bool = False, _above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """Every image in or below `folder`, in order of path. Links are followed, but not in loops.
+
+    A folder that cannot be read is an error, or with `closed_folders` is listed like an image.
+    """
     real = folder.resolve()
     if real in _above:
         return
+    if closed_folders and not os.access(folder, os.R_OK | os.X_OK):
+        yield folder
+        return
     for entry in entries_of(folder):
         if entry.is_dir():
-            yield from find_images(folder / entry.name, (*_above, real))
+            below = folder / entry.name
+            yield from find_images(below, closed_folders=closed_folders, _above=(*_above, real))
         elif suffix_of(entry.name) in SUFFIXES:
             yield folder / entry.name
 
@@ -72,7 +81,7 @@ def open_file(path: Path) -> BufferedReader:
             return path.open("rb")
     except OSError as error:
         raise UnreadableImage(f"unreadable: {error.strerror}") from None
-    raise UnreadableImage("missing")
+    raise UnreadableImage("unreadable: a folder" if path.is_dir() else "missing")
 
 
 def read_picture(path: Path, frame: Frame) -> Pixels:

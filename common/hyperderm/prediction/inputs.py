@@ -33,7 +33,8 @@ def sources_in(inputs: Inputs) -> Iterator[Source]:
     if isinstance(inputs, str | os.PathLike):
         path = Path(inputs)
         # Unlike Path's, this isdir does not raise for a name that cannot be looked up.
-        for file in find_images(path) if os.path.isdir(path) else [path]:  # noqa: PTH112
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        for file in find_images(path, closed_folders=True) if is_folder else [path]:
             yield Source(str(file), file)
     elif isinstance(inputs, Image.Image):
         yield Source(os.fsdecode(getattr(inputs, "filename", "")), _copy_of(inputs))
