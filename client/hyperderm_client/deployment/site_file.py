@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hyperderm.errors import InputError
 from hyperderm.settings import DataSettings, Machine
-from hyperderm.settings.loading import check, load_settings, parse_override, read_values
+from hyperderm.settings.loading import check, load_settings, read_values, with_overrides
 from hyperderm_client.policy import Policy
 
 
@@ -20,10 +20,7 @@ def load_site_settings(
         raise InputError(f"{data} does not exist; give this site's folder or table of images")
     values = read_values(file)
     check(SiteSettings, values, source=str(file))
-    for key, value in map(parse_override, overrides):
-        mapping, dot, entry = key.partition(".")
-        earlier = values[mapping] if isinstance(values.get(mapping), dict) else {}
-        values[mapping] = earlier | {entry: value} if dot else value
+    values = with_overrides(values, overrides)
     paths = load_settings(
         data=data, images=values.get("images"), taxonomy=taxonomy or values.get("taxonomy")
     )

@@ -20,13 +20,19 @@ def load_settings(
     config: str | Path | None = None, overrides: Iterable[str] = (), **flags: Any
 ) -> Settings:
     """Combine a file or preset, `key=value` overrides and flags. A flag of None is not given."""
-    values = _read_config(config) if config else {}
+    values = with_overrides(_read_config(config) if config else {}, overrides)
+    values |= {key: value for key, value in flags.items() if value is not None}
+    return check(Settings, _anchored(values, Path.cwd()))
+
+
+def with_overrides(given: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
+    """`columns.label=dx` changes one entry of a mapping and keeps the others."""
+    values = dict(given)
     for key, value in map(parse_override, overrides):
         mapping, dot, entry = key.partition(".")
         earlier = values[mapping] if isinstance(values.get(mapping), dict) else {}
         values[mapping] = earlier | {entry: value} if dot else value
-    values |= {key: value for key, value in flags.items() if value is not None}
-    return check(Settings, _anchored(values, Path.cwd()))
+    return values
 
 
 def parse_override(override: str) -> tuple[str, Any]:
