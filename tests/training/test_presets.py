@@ -16,7 +16,13 @@ NO_SHORTCUTS = {
     "train_crop": 1,
 }
 STATED = {
-    "yu2022": {"image_size": (320, 320), "backbone_lr": 1e-5, "lr": 3e-4, "batch_size": 100},
+    "yu2022": {
+        "image_size": (320, 320),
+        "backbone_lr": 1e-5,
+        "lr": 3e-4,
+        "batch_size": 100,
+        "dropout": 0,
+    },
     "hu2024": {"image_size": (75, 100), "hidden_units": 512, "batch_size": 32, "clients": 4},
 }
 

@@ -131,7 +131,7 @@ class Architecture(Checked):
     """The largest norm of a feature before the exponential map, in units of 1/√c."""
     hidden_units: int = Field(0, ge=0, le=8192)
     """ReLU units between the features and the head; 0 for none."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
     """On the features."""
 
 
@@ -142,7 +142,7 @@ class Recipe(Architecture):
     """Seeds initial weights, the choice of sites, batches and augmentation."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """The sites' optimizer."""
-    lr: float = Field(1e-3, gt=0, le=10)
+    lr: float = Field(2e-3, gt=0, le=10)
     """Learning rate of the head."""
     backbone_lr: float = Field(2e-4, ge=0, le=10)
     """Learning rate of the backbone; 0 freezes it."""
@@ -201,7 +201,7 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """The backbone's start: `pretrained` (from the hub), the path of a file, or `random`."""
     start_from: Path | None = None
     """An earlier run or model file to start from."""
-    rounds: int = Field(8, ge=0, le=100_000)
+    rounds: int = Field(10, ge=0, le=100_000)
     """Rounds of training after the warm start."""
     warm_start: bool = True
     """Fit the head on the sites' summed feature statistics before the first round."""

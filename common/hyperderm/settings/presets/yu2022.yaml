@@ -4,6 +4,7 @@ backbone: resnet34.tv_in1k
 image_size: 320
 image_fit: stretch
 features: last
+dropout: 0
 method: hyperbolic_lcd
 curvature: 1
 dimension: 64
