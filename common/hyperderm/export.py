@@ -4,7 +4,6 @@ import json
 import logging
 import warnings
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +28,6 @@ def export_file(model: Path, out: Path) -> ModelCard:
         raise InputError(f"cannot export to {out}; give a new file whose name ends in .onnx")
     if not out.parent.is_dir():
         raise InputError(f"there is no folder {out.parent}; make it, or export to another")
-    if not find_spec("onnxscript"):
-        raise InputError("export needs more packages: pip install 'hyperderm[export]'")
     if out.exists() and not _is_export(out):
         raise InputError(f"{out} exists and is not an earlier export; export to a new name")
     trained = read_model(model)
