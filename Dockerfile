@@ -13,9 +13,9 @@ ARG UID=1000
 ARG GID=1000
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --non-unique --uid "$UID" --no-create-home --home-dir /state hyperderm \
-    && install -d -o "$UID" -g "$GID" /state /work /kit /data /kits /kits/server /kits/sites \
+    && install -d -o "$UID" -g "$GID" /state /project /kit /data /kits /kits/server /kits/sites \
         /demo /kits/sites/a /kits/sites/b /kits/sites/c /kits/sites/d /demo/a /demo/b /demo/c /demo/d
 USER $UID:$GID
-WORKDIR /work
+WORKDIR /project
 
 ENTRYPOINT ["hyperderm"]

@@ -36,7 +36,7 @@ x-coordinator: &coordinator
   volumes:
     - kit-server:/kit
     - state-server:/state
-    - {type: bind, source: ./runs, target: /work/runs, bind: {create_host_path: false}}
+    - {type: bind, source: ./runs, target: /project/runs, bind: {create_host_path: false}}
 
 services:
   provision:  # It also builds the image that all the others use.

@@ -17,7 +17,7 @@ from support import CHECKOUT, SCRIPTS, tiny_options
 
 pytestmark = needs(shutil.which("docker-compose"), "docker-compose")
 SITES = ["a", "b", "c", "d"]
-CONTAINER_PATH = re.compile(r"(?<!\S)/(?=(kits?|data|demo|state|work)\b)")
+CONTAINER_PATH = re.compile(r"(?<!\S)/(?=(kits?|data|demo|state|project)\b)")
 
 
 def services(*overrides, project=CHECKOUT, **variables):
@@ -113,7 +113,7 @@ class Containers(Processes):
         variables = [
             f"{key}={self._rooted(value)}" for key, value in service["environment"].items()
         ]
-        steps += [["mkdir", "-p", self._rooted("/work")], ["cd", self._rooted("/work")]]
+        steps += [["mkdir", "-p", self._rooted("/project")], ["cd", self._rooted("/project")]]
         environment = ["env", "-i", f"PATH={SCRIPTS}:{os.defpath}", "OMP_NUM_THREADS=1", *variables]
         steps += [["exec", *environment, *map(self._rooted, command)]]
         script = " && ".join(shlex.join(map(str, step)) for step in steps)
