@@ -55,8 +55,7 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
     samples = [dataset.samples[row] for row in rows]
     columns = {name: _groups_in(dataset, name, rows) for name in by}
     _warn_of_seen_images(dataset, samples, model)
-    for lack in Adviser(card.calibration, card.taxonomy).lacks():
-        log.warning("%s", lack)
+    Adviser(card.calibration, card.taxonomy).warn_of_lacks()
 
     network.to(device).backbone.fold()
     logits = []

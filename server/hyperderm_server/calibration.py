@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from hyperderm.calibration import Adviser, Calibration
 from hyperderm.calibration import fitting as fit
 from hyperderm.network.flat import Vector
-from hyperderm.progress import advance, log
+from hyperderm.progress import advance
 from hyperderm.scores import Tally
 from hyperderm.settings import Settings
 from hyperderm.taxonomy import Taxonomy
@@ -44,8 +44,7 @@ def calibrate(
     settings, taxonomy = federation.settings, strategy.taxonomy
     start = strategy.prior_calibration().changed(urgent_branch=settings.urgent_branch)
     calibration = fit_in_steps(ask, start, taxonomy, settings, stage_widths)
-    for lack in Adviser(calibration, taxonomy).lacks():
-        log.warning("%s", lack)
+    Adviser(calibration, taxonomy).warn_of_lacks()
     return calibration
 
 

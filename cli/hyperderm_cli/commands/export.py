@@ -21,6 +21,5 @@ def export(
         from hyperderm.export import export_file
 
     card = export_file(model, out)
-    for lack in Adviser(card.calibration, card.taxonomy).lacks():
-        log.warning("%s", lack)
+    Adviser(card.calibration, card.taxonomy).warn_of_lacks()
     log.info("Wrote %s. %s", out, notice(card.trust))

@@ -57,8 +57,7 @@ def predict(
     dedicate_process(threads=1)
     predictor = Predictor(read_model(model), machine, frequencies)
     log.info("%s", predictor.notice)
-    for lack in predictor.adviser.lacks(referral=refer):
-        log.warning("%s", lack)
+    predictor.adviser.warn_of_lacks(referral=refer)
 
     predictions = _summarized(predictor.stream(paths, top=top, explain=bool(html)))
     if html:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperderm.calibration.parameters import Calibration
+from hyperderm.progress import log
 from hyperderm.scores import Numbers
 from hyperderm.taxonomy import Taxonomy
 
@@ -37,6 +38,10 @@ class Adviser:
     def has_urgent_branch(self) -> bool:
         """Whether some classes are urgent and some are not."""
         return bool(self.urgent.any() and not self.urgent.all())
+
+    def warn_of_lacks(self, *, referral: bool = True) -> None:
+        for lack in self.lacks(referral=referral):
+            log.warning("%s", lack)
 
     def lacks(self, *, referral: bool = True) -> list[str]:
         """What the model cannot give, and why."""
