@@ -36,7 +36,7 @@ class WeightedScores:
         taxonomy: Taxonomy,
     ) -> None:
         self._taxonomy = taxonomy
-        self._images = ImageTallies(labels, logits, probabilities, taxonomy)
+        self._images = ImageTallies(labels, logits, probabilities, taxonomy, merge_bins=True)
 
     def __call__(self, weights: NDArray[np.number]) -> Scores:
         """As if image i were there `weights[i]` times."""

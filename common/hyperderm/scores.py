@@ -1,6 +1,7 @@
 """Scores from counts that add up: sites tally, and the division comes last."""
 
 from collections.abc import Mapping
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,12 +67,19 @@ class ImageTallies:
         logits: NDArray[np.floating],
         probabilities: Numbers,
         taxonomy: Taxonomy,
+        *,
+        merge_bins: bool = False,
     ) -> None:
+        """Merged bins give the same AUC from smaller histograms, which no other tally can join."""
         classes, distances = len(taxonomy.classes), taxonomy.distances()
         ranking = np.argsort(-logits, axis=1, kind="stable")
         is_true = labels[:, None] == np.arange(classes)
         by_risk = rank_by_risk(probabilities, distances)
-        self._shapes = tally_shapes(classes)
+        bins, width = log_odds_bins(probabilities), AUC_BINS
+        if merge_bins:
+            bins = np.column_stack([*map(_merged_bins, bins.T, is_true.T)])
+            width = int(bins.max(initial=0)) + 1
+        self._shapes = tally_shapes(classes) | {"histograms": (classes, 2, width)}
         self._amounts = {
             "loss": -np.log(probabilities[is_true].clip(1e-12)),
             "plain_distances": _top_k_distances(distances[labels[:, None], ranking]),
@@ -80,7 +88,7 @@ class ImageTallies:
         histogram = 2 * np.arange(classes) + is_true
         self._cells = {
             "confusion": labels[:, None] * classes + ranking[:, :1],
-            "histograms": histogram * AUC_BINS + log_odds_bins(probabilities),
+            "histograms": histogram * width + bins,
         }
 
     def total(self, weights: NDArray[np.number]) -> dict[str, Numbers]:
@@ -127,13 +135,19 @@ def log_odds_bins(probabilities: Numbers) -> NDArray[np.intp]:
     return np.asarray(((position + 1) * AUC_BINS / 2).clip(0, AUC_BINS - 1), dtype=np.intp)
 
 
+def _merged_bins(bins: NDArray[np.intp], is_true: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """One bin for each that holds a positive, and one for each stretch between those."""
+    held = np.unique(bins[is_true])
+    return held.searchsorted(bins, "left") + held.searchsorted(bins, "right")
+
+
 def _top_k_distances(ranked: NDArray[np.number]) -> Numbers:
     return np.array([ranked[:, :k].sum(1) for k in RANKS], dtype=np.float64)
 
 
 def _count(cells: NDArray[np.intp], weights: NDArray[np.number], shape: tuple[int, ...]) -> Numbers:
-    repeated = np.repeat(weights, cells.shape[1]).astype(float)
-    return np.bincount(cells.ravel(), repeated, int(np.prod(shape))).reshape(shape).astype(float)
+    repeated = np.repeat(weights.astype(float), cells.shape[1])
+    return np.asarray(np.bincount(cells.ravel(), repeated, prod(shape)), float).reshape(shape)
 
 
 def _auc(histograms: Numbers) -> Numbers:

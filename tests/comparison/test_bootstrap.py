@@ -16,15 +16,16 @@ def test_a_lesion_is_drawn_whole_and_the_draws_repeat():
     assert (weights != np.array(list(lesion_weights(lesions, 50, seed=1)))).any()
 
 
-def test_weights_score_as_repeated_images_do():
+@pytest.mark.parametrize("ties", [1, 3])
+def test_weights_score_as_repeated_images_do(ties):
     tree, random = dermoscopy(), np.random.default_rng(0)
     labels = random.integers(len(tree.classes), size=60)
-    logits = random.normal(size=(60, len(tree.classes)))
+    logits = random.normal(size=(60 // ties, len(tree.classes))).repeat(ties, axis=0)
     weights = next(lesion_weights([str(number // 2) for number in range(60)]))
     rows = np.repeat(np.arange(60), weights)
     expected = score(tally(labels[rows], logits[rows], softmax(logits[rows], 1), tree), tree)
     found = WeightedScores(labels, logits, softmax(logits, 1), tree)(weights)
-    assert found.recall == expected.recall
+    assert (found.recall, found.macro_auc) == (expected.recall, expected.macro_auc)
     figures = expected.model_dump(exclude={"recall"})
     assert found.model_dump(exclude={"recall"}) == pytest.approx(figures)
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Annotated, Self
 
 import numpy as np
@@ -74,16 +74,8 @@ class Taxonomy(BaseModel):
         return len(np.unique(self.distances())) <= 2
 
     def distances(self) -> NDArray[np.int64]:
-        """The height of each pair's lowest common ancestor. A leaf has height 0."""
-        below: dict[Node, list[int]] = defaultdict(list)
-        for number, path in enumerate(self.paths):
-            for depth in range(len(path) + 1):
-                below[path[:depth]].append(number)
-        heights = np.zeros((len(self.paths),) * 2, dtype=np.int64)
-        for node, numbers in below.items():  # Preorder: a lower ancestor overwrites a higher one.
-            block = slice(numbers[0], numbers[-1] + 1)
-            heights[block, block] = max(len(self.paths[n]) for n in numbers) - len(node)
-        return heights
+        """The height of each pair's lowest common ancestor. A leaf has height 0. Read-only."""
+        return _heights(self.paths)
 
     def keep(self, classes: Iterable[str]) -> Self:
         """The tree pruned to `classes`, which keep their names and their order in the tree."""
@@ -153,6 +145,20 @@ class Taxonomy(BaseModel):
 def dermoscopy() -> Taxonomy:
     """The built-in tree of the HAM10000 and ISIC challenge classes."""
     return Taxonomy.from_paths(OTHER_NAMES)
+
+
+@lru_cache(maxsize=4)  # not on the tree itself: pydantic cannot compare models that hold arrays
+def _heights(paths: tuple[Node, ...]) -> NDArray[np.int64]:
+    below: dict[Node, list[int]] = defaultdict(list)
+    for number, path in enumerate(paths):
+        for depth in range(len(path) + 1):
+            below[path[:depth]].append(number)
+    heights = np.zeros((len(paths),) * 2, dtype=np.int64)
+    for node, numbers in below.items():  # Preorder: a lower ancestor overwrites a higher one.
+        block = slice(numbers[0], numbers[-1] + 1)
+        heights[block, block] = max(len(paths[n]) for n in numbers) - len(node)
+    heights.flags.writeable = False
+    return heights
 
 
 def _check_node(node: Node) -> None:
