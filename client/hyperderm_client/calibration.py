@@ -104,6 +104,6 @@ def _outputs(network: Network, samples: Sequence[Sample]) -> _Outputs:
         return torch.cat([network.classify(backbone.pool(maps)), channel_means(maps)], dim=1)
 
     frame, device = Frame.of(backbone.architecture), network.feature_mean.device
-    none = np.empty((0, classes + sum(backbone.stage_widths())), np.float32)
-    rows = np.concatenate([none, *apply_in_batches(side_by_side, samples, frame, device)])
+    batches = list(apply_in_batches(side_by_side, samples, frame, device))
+    rows = np.concatenate(batches or [np.empty((0, classes + sum(backbone.stage_widths())), "f4")])
     return _Outputs(rows[:, :classes], rows[:, classes:])

@@ -3,13 +3,16 @@
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
+import socket
 import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
-from flwr.app import Error, Message
+from flwr.app import ArrayRecord, Error, Message
 
 from hyperderm.progress import log
 from hyperderm.wire.faults import Fault
@@ -17,11 +20,16 @@ from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation import forking
 from hyperderm_simulation.apps import client_app, context_for
 
+_HUNG_UP = (EOFError, OSError, pickle.UnpicklingError)
+
 
 class SiteProcess:
     """The parent's handle. A process that dies or overruns the deadline is replaced."""
 
     _starting = threading.Lock()
+    _process: BaseProcess
+    _held: object
+    """The arrays that the process was last sent. The messages of a broadcast share theirs."""
 
     def __init__(self, run_path: Path) -> None:
         self._run_path = run_path
@@ -35,10 +43,12 @@ class SiteProcess:
         overrun.daemon = True
         overrun.start()
         try:
-            self._connection.send(message)
-            reply: Message = self._connection.recv()
-        except (EOFError, OSError):
-            self._process.join()
+            arrays = message.content.pop("arrays")
+            _send(self._line, (message, None if arrays is self._held else arrays))
+            self._held = arrays
+            reply: Message = _receive(self._line)
+        except _HUNG_UP:
+            self.wait()
             overrun.join(0.1)
             fault = Fault.CRASHED if overrun.is_alive() else Fault.LATE
             return Message(Error(fault.value), reply_to=message)
@@ -53,24 +63,41 @@ class SiteProcess:
 
     def wait(self) -> None:
         self._process.join()
+        self._line.close()
 
     def _start(self) -> None:
         with self._starting:
             if not self._stopped:
-                self._connection, theirs = multiprocessing.Pipe()
+                self._line, theirs = socket.socketpair()
+                self._line.settimeout(None)  # whatever default the caller's program has set
+                self._held = None
                 self._process = forking.start(_serve, theirs, self._run_path, dict(os.environ))
                 theirs.close()
 
 
-def _serve(connection: Connection, run_path: Path, environment: dict[str, str]) -> None:
+def _serve(line: socket.socket, run_path: Path, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)  # the forking process may be older than the parent's values
     log.addHandler(logging.FileHandler(RunFolder(run_path).sites_log, delay=True))
-    context = context_for(run_path)
-    with suppress(EOFError, ConnectionError):
+    line.settimeout(None)
+    context, held = context_for(run_path), ArrayRecord()
+    with suppress(*_HUNG_UP):
         while True:
-            connection.send(client_app(connection.recv(), context))
+            message, arrays = _receive(line)
+            message.content["arrays"] = held = held if arrays is None else arrays
+            _send(line, client_app(message, context))
+
+
+def _send(line: socket.socket, parcel: object) -> None:
+    """Streamed: multiprocessing's own pipes copy a large message several times over."""
+    with line.makefile("wb") as stream:
+        pickle.dump(parcel, stream)
+
+
+def _receive(line: socket.socket) -> Any:
+    with line.makefile("rb") as stream:  # the ends take turns, so this cannot read too far
+        return pickle.load(stream)
 
 
 def _end_with_parent() -> None:

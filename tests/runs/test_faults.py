@@ -13,6 +13,7 @@ from hyperderm.settings import load_settings
 from hyperderm.wire.packet import from_content
 from hyperderm_server.checkpoint import Checkpoint
 from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation import site_process
 from hyperderm_simulation.preparation import prepare
 from hyperderm_simulation.runs import resume_run, start_run
 from hyperderm_simulation.site_process import SiteProcess
@@ -98,16 +99,17 @@ def strike(monkeypatch, victims, number):
         header = from_content(message.content).header
         is_training = message.metadata.message_type == "train"
         if is_training and (header["site"], header["request"]["round"]) in victims:
-            self._connection = Struck(self._connection, self._process.pid, number)
+            doomed[self._line] = self._process.pid
         return answer(self, message, deadline_s)
 
+    def send_to_the_struck(line, parcel):
+        if line in doomed:
+            os.kill(doomed.pop(line), number)
+        send(line, parcel)
+
+    send, doomed = site_process._send, {}
     monkeypatch.setattr(SiteProcess, "answer", struck)
-
-
-class Struck:
-    def __init__(self, connection, pid, number):
-        self.recv = connection.recv
-        self.send = lambda message: (os.kill(pid, number), connection.send(message))
+    monkeypatch.setattr(site_process, "_send", send_to_the_struck)
 
 
 @pytest.mark.parametrize(
