@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -37,6 +37,28 @@ class Job(BaseModel):
 _JOB_FORMAT = FileFormat("run", 1, Job)
 
 
+@contextmanager
+def out_folder(given: Path | None, kind: str) -> Iterator[Path]:
+    """`given`, or the next free folder under `runs`, which is given back if it stays empty."""
+    path = given or _make_numbered(kind)
+    try:
+        yield path
+    finally:
+        if not given:
+            with suppress(OSError):
+                path.rmdir()
+
+
+def _make_numbered(kind: str) -> Path:
+    """Made at once, so that a command that starts at the same time takes the next number."""
+    Path("runs").mkdir(exist_ok=True)
+    numbers = count(1)
+    while True:
+        with suppress(FileExistsError):
+            (path := Path("runs", f"{kind}-{next(numbers)}")).mkdir()
+            return path
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path = path.resolve()
@@ -67,10 +89,9 @@ class RunFolder:
         return run
 
     @classmethod
-    def vacant(cls, path: Path | None, kind: str = "run") -> Self:
-        """The folder for a new run; with no path, the next free one under `runs`."""
-        numbered = (Path("runs", f"{kind}-{number}") for number in count(1))
-        run = cls(path or next(each for each in numbered if not each.exists()))
+    def vacant(cls, path: Path) -> Self:
+        """The folder for a new run."""
+        run = cls(path)
         run._require_vacant()
         return run
 

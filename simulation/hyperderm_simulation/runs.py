@@ -9,7 +9,7 @@ from hyperderm.data import Frame
 from hyperderm.data.manifest import read_manifest, restore
 from hyperderm.progress import log
 from hyperderm.settings import Settings
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.run_folder import RunFolder, out_folder
 from hyperderm_simulation import forking
 from hyperderm_simulation.apps import context_for, server_app
 from hyperderm_simulation.local_grid import LocalGrid
@@ -29,12 +29,13 @@ def start_run(
 ) -> RunFolder:
     """Train to the end. `data` stands in for the settings' own; `launched` is a Unix time."""
     launched = launched or time.time()
-    run = RunFolder.vacant(out, "train" if centralized else "simulate")
-    if engine == "ray":
-        require_ray()
-    else:
-        forking.preload()
-    prepare(run, settings, engine, centralized=centralized, data=data)
+    with out_folder(out, "train" if centralized else "simulate") as path:
+        run = RunFolder.vacant(path)
+        if engine == "ray":
+            require_ray()
+        else:
+            forking.preload()
+        prepare(run, settings, engine, centralized=centralized, data=data)
     run.mark_launch(launched)
     _drive(run)
     return run

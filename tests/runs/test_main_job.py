@@ -10,7 +10,7 @@ import yaml
 
 from hyperderm.errors import InputError
 from hyperderm.settings import Settings, load_settings
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.run_folder import RunFolder, out_folder
 from hyperderm_simulation.runs import start_run
 from hyperderm_simulation.sites import SimulatedSites
 from processes import rounds_in
@@ -97,3 +97,13 @@ def test_a_mistake_leaves_no_run_folder(tmp_path, mistake):
     with pytest.raises(InputError):
         start_run(tiny(**mistake), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_commands_that_start_together_get_a_folder_each(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with out_folder(None, "train") as first, out_folder(None, "train") as second:
+        assert (first.name, second.name) == ("train-1", "train-2")
+        (second / "config.yaml").touch()
+    with pytest.raises(InputError):
+        start_run(tiny(backbone="resnot"))
+    assert [each.name for each in (tmp_path / "runs").iterdir()] == ["train-2"]

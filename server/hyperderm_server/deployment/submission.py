@@ -13,7 +13,7 @@ from hyperderm_server.deployment.control import Control, Order
 from hyperderm_server.deployment.kit import ServerKit
 from hyperderm_server.first_model import starting_point
 from hyperderm_server.masked_exchange import check_masking
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.run_folder import RunFolder, out_folder
 from hyperderm_server.run_log import log_position, relay
 from hyperderm_server.tensorboard import require_tensorboard
 
@@ -29,7 +29,16 @@ class _Submitted(Record, frozen=True):
 
 def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: float) -> RunFolder:
     """Start a run and follow it. It goes on at the server if this process ends."""
-    launched, run = time.time(), RunFolder.vacant(out, "submit")
+    launched = time.time()
+    with out_folder(out, "submit") as path:
+        run = RunFolder.vacant(path)
+        _prepare(run, control, settings, wait_s)
+    run.mark_launch(launched)
+    _post_and_follow(control, run, wait_s)
+    return run
+
+
+def _prepare(run: RunFolder, control: Control, settings: Settings, wait_s: float) -> None:
     control.check_idle()
     if not control.kit.register.sites:
         raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
@@ -41,9 +50,6 @@ def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: f
     starting_point(settings)
     with run.creating(settings, taxonomy, "deployment"):
         _Submitted(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
-    run.mark_launch(launched)
-    _post_and_follow(control, run, wait_s)
-    return run
 
 
 def resume_submitted(run: RunFolder) -> None:

@@ -39,9 +39,9 @@ class ComparisonFolder:
         self._plan_file = self.path / "comparison.safetensors"
 
     @classmethod
-    def for_plan(cls, path: Path | None, plan: Plan) -> Self:
+    def for_plan(cls, path: Path, plan: Plan) -> Self:
         """A vacant folder, or one that holds a comparison which `plan` can go on with."""
-        folder = cls(path or RunFolder.vacant(None, "compare").path)
+        folder = cls(path)
         folder._require_fit(plan)
         return folder
 

@@ -8,7 +8,7 @@ from hyperderm.data.manifest import read_manifest, restore
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.run_folder import RunFolder, out_folder
 from hyperderm_simulation import forking
 from hyperderm_simulation.comparison.analysis import analyse
 from hyperderm_simulation.comparison.arms import Arm, Trial, fingerprint, trials_of
@@ -24,7 +24,13 @@ from hyperderm_simulation.runs import resume_run, start_run
 
 def start_comparison(plan: Plan, out: Path | None = None) -> tuple[ComparisonFolder, Findings]:
     """Train whatever `out` does not hold yet."""
-    folder, variants = ComparisonFolder.for_plan(out, plan), plan.variants()
+    with out_folder(out, "compare") as path:
+        folder = ComparisonFolder.for_plan(path, plan)
+        return folder, _compare(folder, plan)
+
+
+def _compare(folder: ComparisonFolder, plan: Plan) -> Findings:
+    variants = plan.variants()
     forking.preload()
     for variant in variants:
         check_settings(variant.settings)
@@ -37,7 +43,7 @@ def start_comparison(plan: Plan, out: Path | None = None) -> tuple[ComparisonFol
     with folder.locked():
         folder.begin(commission, dataset.samples)
         _train(folder, commission, trials)
-        return folder, _conclude(folder, commission, trials)
+        return _conclude(folder, commission, trials)
 
 
 def resume_comparison(folder: ComparisonFolder) -> Findings:
