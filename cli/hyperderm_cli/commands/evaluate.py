@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hyperderm.garbage import lasting_imports
 from hyperderm_cli import options
-from hyperderm_cli.imports import lasting_imports
 
 
 def evaluate(

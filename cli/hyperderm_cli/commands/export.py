@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from hyperderm.garbage import lasting_imports
 from hyperderm.progress import log
 from hyperderm_cli import options
-from hyperderm_cli.imports import lasting_imports
 
 
 def export(

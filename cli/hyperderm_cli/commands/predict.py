@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hyperderm.errors import InputError
+from hyperderm.garbage import lasting_imports
 from hyperderm.progress import log
 from hyperderm_cli import options
-from hyperderm_cli.imports import lasting_imports
 
 if TYPE_CHECKING:
     from hyperderm.prediction import Prediction

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from hyperderm.garbage import lasting_imports
 from hyperderm_cli.terminal import stderr
 
 
@@ -16,13 +17,15 @@ def report(
     from hyperderm_simulation.comparison.folder import ComparisonFolder
 
     if (comparison := ComparisonFolder(run)).exists():
-        from hyperderm_cli.comparison_table import show_comparison
-        from hyperderm_simulation.comparison.running import report_comparison
+        with lasting_imports():
+            from hyperderm_cli.comparison_table import show_comparison
+            from hyperderm_simulation.comparison.running import report_comparison
 
         show_comparison(comparison, report_comparison(comparison))
         return
     folder = RunFolder.open(run)
-    from hyperderm_server.report import write_report
+    with lasting_imports():
+        from hyperderm_server.report import write_report
 
     with folder.locked():
         write_report(folder)

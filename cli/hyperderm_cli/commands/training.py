@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from hyperderm.garbage import lasting_imports
 from hyperderm_cli import options
-from hyperderm_cli.imports import lasting_imports
 
 if TYPE_CHECKING:
     from hyperderm.settings import Settings
@@ -72,8 +72,9 @@ def resume(
     if overrides and not (amended := RunFolder.open(run)).is_finished():
         amended.amend(overrides)
     if (comparison := ComparisonFolder(run)).exists():
-        from hyperderm_cli.comparison_table import show_comparison
-        from hyperderm_simulation.comparison.running import resume_comparison
+        with lasting_imports():
+            from hyperderm_cli.comparison_table import show_comparison
+            from hyperderm_simulation.comparison.running import resume_comparison
 
         show_comparison(comparison, resume_comparison(comparison))
         return
@@ -98,7 +99,8 @@ def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralize
     from hyperderm_server.run_folder import RunFolder
     from hyperderm_simulation.forking import preload
 
-    RunFolder.vacant(out)  # refused before the slow imports
+    if out:
+        RunFolder.vacant(out)  # refused before the slow imports
     if engine is Engine.local:
         preload()
     with lasting_imports():

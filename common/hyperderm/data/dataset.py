@@ -13,6 +13,7 @@ from hyperderm.data.sources import list_images
 from hyperderm.data.splits import fill_splits
 from hyperderm.data.synthetic import built_in_set
 from hyperderm.errors import InputError
+from hyperderm.garbage import lasting_records
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
 from hyperderm.taxonomy import Taxonomy
@@ -46,6 +47,7 @@ def _refuse(problem: str) -> NoReturn:
     raise InputError(problem)
 
 
+@lasting_records()
 def load_dataset(
     settings: DataSettings,
     frame: Frame,
