@@ -37,6 +37,11 @@ def write_model(path: Path, model: TrainedModel) -> None:
     _FORMAT.write(path, model.card, {name: each.cpu().numpy() for name, each in state.items()})
 
 
+def read_card(path: Path) -> ModelCard:
+    """What a model file says of itself, without building its network."""
+    return _FORMAT.read(path)[0]
+
+
 def read_model(path: Path) -> TrainedModel:
     """Open a model file, or the model of a run folder."""
     if path.is_dir():

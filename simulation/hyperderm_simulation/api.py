@@ -8,11 +8,9 @@ from typing import Any
 from hyperderm.scores import Scores
 from hyperderm.settings import Settings, load_settings
 from hyperderm_server.records import Result, RoundRecord
+from hyperderm_simulation import forking
 from hyperderm_simulation.comparison.findings import Findings
 from hyperderm_simulation.comparison.plan import make_plan
-from hyperderm_simulation.comparison.running import start_comparison
-from hyperderm_simulation.comparison.tables import answer
-from hyperderm_simulation.runs import start_run
 
 Place = str | Path | None
 
@@ -64,11 +62,18 @@ def compare(
     typed = [(key, [_typed(value) for value in values]) for key, values in (vary or {}).items()]
     base = _settings(data, config, settings)
     plan = make_plan(base, typed, seeds, centralized=centralized, alone=alone)
+    forking.preload()
+    from hyperderm_simulation.comparison.running import start_comparison
+    from hyperderm_simulation.comparison.tables import answer
+
     folder, findings = start_comparison(plan, _path(out))
     return Comparison(folder.path, folder.report, folder.csv, answer(findings), findings)
 
 
 def _run(settings: Settings, out: Place, *, centralized: bool) -> Run:
+    forking.preload()  # first, so that the sites and this process import PyTorch side by side
+    from hyperderm_simulation.runs import start_run
+
     run = start_run(settings, _path(out), centralized=centralized)
     result = run.result()
     return Run(run.path, run.model, run.report, result.test, result, run.rounds())

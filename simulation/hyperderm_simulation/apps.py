@@ -13,7 +13,7 @@ from flwr.serverapp import Grid
 
 from hyperderm.compute import dedicate_process
 from hyperderm.errors import RunError
-from hyperderm.model_file import read_model
+from hyperderm.model_file import read_card
 from hyperderm.progress import log
 from hyperderm.settings import load_settings
 from hyperderm_client.app import build_client_app
@@ -49,7 +49,7 @@ class OneMachine:
         if not result.sites:  # masking had to forgo the test
             return result
         answered = [(self._sites.folder(name), self._sites.samples[name]) for name in result.sites]
-        predictions = Predictions.collect(read_model(self.run.model).card, answered)
+        predictions = Predictions.collect(read_card(self.run.model), answered)
         predictions.write(self.run.predictions)
         names = sorted({sample.site for _, samples in answered for sample in samples})
         scores = {name: predictions.scores_of(name) for name in names}
