@@ -27,7 +27,7 @@ _NAMES = {
     "leaf_share": "Nodes that are leaves",
     "mean_depth": "Mean depth of the node",
 }
-_BY_GROUP = ("balanced_accuracy", "macro_auc", "sensitivity", "specificity")
+_BY_GROUP = ("balanced_accuracy", "macro_auc", "hd@3", "sensitivity", "specificity")
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
@@ -46,6 +46,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
 def _groups_table(column: str, groups: Mapping[str, Assessment]) -> Table:
     headings = (_NAMES[key].replace(" ", "\n") for key in _BY_GROUP)
     table = _table(f"By {column}, with 95% intervals", "Images\n(urgent\nlesions)", *headings)
+    table.padding, table.show_edge = 0, False  # to fit 80 columns
     for value, group in groups.items():
         cells = ("\n".join(_value_and_interval(group, key)) for key in _BY_GROUP)
         urgent = f"\n({referral.urgent_lesions:,})" if (referral := group.trust.referral) else ""

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from hyperderm.data import Sample
 from hyperderm.errors import InputError
 from hyperderm.evaluation import evaluate, evaluate_file
-from hyperderm.model_file import read_model
+from hyperderm.model_file import read_model, write_model
 from hyperderm.settings import Settings
 from hyperderm_cli.evaluation_tables import show_evaluation
 from support import hyperderm
@@ -72,6 +72,8 @@ def test_the_tables_show_it_all(evaluation, capsys):
     for words in ("95% interval", "Calibration error", "Referral sensitivity", "By sex", "female"):
         assert words in out
     assert f"({evaluation.by['sex']['female'].trust.referral.urgent_lesions})" in out
+    assert "HD@3" in out.partition("By sex")[2]
+    assert "…" not in out
     assert "Research use only" in err
 
 
@@ -92,3 +94,12 @@ def test_no_images_give_no_scores(calibrated_run):
     evaluation = evaluate(read_model(calibrated_run.model), [], np.empty((0, 7), np.float32))
     assert evaluation.n == 0
     assert set(evaluation.figures().values()) == set(evaluation.intervals.values()) == {None}
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_model_without_a_flag_or_a_node_says_so(synthetic_table, tmp_path, caplog, fitted):
+    write_model(tmp_path / "model.safetensors", untrained(fitted=fitted))
+    trust = evaluate_file(tmp_path, Settings(data=synthetic_table)).trust
+    assert (bool(trust.referral), bool(trust.node)) == (fitted, fitted)
+    for lack in ("No referral flag: validation had too few malignant", "No node of the tree"):
+        assert caplog.text.count(lack) == (not fitted)
