@@ -1,5 +1,10 @@
-"""Each archive is a tiny run as one format version stored it. Add archives; never change one."""
+"""Each archive holds files as one format version stored them. Add archives; never change one.
 
+The federation's keys were made for these tests and guard nothing. Its comparison keeps only the
+model that the report draws, with a backbone of zeros.
+"""
+
+import json
 import tarfile
 from pathlib import Path
 
@@ -7,19 +12,39 @@ import numpy as np
 import pytest
 
 import hyperderm
+from hyperderm.deployment.keys import read_public_key
 from hyperderm.settings import load_settings
+from hyperderm_client.deployment.kit import SiteKit
+from hyperderm_client.deployment.site_file import load_site_settings
+from hyperderm_client.masking.keyring import open_keyring
+from hyperderm_client.masking.ledger import SURVEY, Ledger
 from hyperderm_client.memory import SiteMemory
+from hyperderm_client.policy import Policy
 from hyperderm_server.checkpoint import Checkpoint
+from hyperderm_server.deployment import enrolment
+from hyperderm_server.deployment.kit import ServerKit
 from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation.comparison.folder import ComparisonFolder
+from hyperderm_simulation.comparison.running import report_comparison
+
+
+def unpacked(name, folder):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
+        for member in archive:
+            (file := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(archive.extractfile(member).read())
+            file.chmod(member.mode)
+    return folder
 
 
 @pytest.fixture(scope="module", params=["version-1"])
 def stored(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
-    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
-        for member in archive:
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return RunFolder.open(folder)
+    return RunFolder.open(unpacked(request.param, tmp_path_factory.mktemp("stored")))
+
+
+@pytest.fixture(params=["version-1-federation"])
+def federation(request, tmp_path):
+    return unpacked(request.param, tmp_path)
 
 
 def test_a_stored_model_gives_the_answer_that_it_gave(stored):
@@ -42,3 +67,36 @@ def test_a_stored_runs_settings_and_records_open(stored):
     assert (stored.job.settings.strategy, stored.job.settings.dimension) == ("fedavgm", 4)
     assert [record.round for record in stored.rounds()] == [0, 1]
     assert stored.result().test.accuracy == 0.8875
+
+
+def test_stored_kits_open_and_can_be_renewed(federation):
+    server, site = (
+        ServerKit.open(federation / "kits/server"),
+        SiteKit.open(federation / "kits/sites/a"),
+    )
+    assert str(site.address) == str(server.address) == "localhost:9092"
+    assert site.authority == server.authority_file.read_text()
+    assert site.private_key.curve.name == "secp384r1"
+    assert server.register.name_of(read_public_key(site.folder / "site.pub")) == "a"
+    assert len(server.register.revoked) == 1
+    assert not load_site_settings(site.site_file, federation).allow_unmasked
+    enrolment.renew(server, port=9093)
+    assert server.address.port == 9093
+
+
+def test_a_stored_ledger_still_forbids_and_a_stored_keyring_opens(federation):
+    ledger = Ledger(federation / "ledger", Policy())
+    assert ledger.conflict(SURVEY, frozenset("abc")) is None
+    assert ledger.conflict(SURVEY, frozenset("abd")) == frozenset("abc")
+    with open_keyring(federation / "masking") as keyring:
+        assert [unused.offer.fewest_sites for unused in keyring.unused] == [3]
+
+
+def test_a_stored_comparison_finds_its_runs_and_gives_the_table_that_it_gave(federation):
+    folder = ComparisonFolder(federation / "comparison")
+    [before] = json.loads(folder.json.read_text())["variants"]
+    arms = report_comparison(folder).best.arms
+    for arm, was in zip(arms, before["arms"], strict=True):
+        means = {key: figure["mean"] for key, figure in was["figures"].items()}
+        assert {key: arm.figures[key].mean for key in means} == pytest.approx(means)
+    assert folder.report.exists()
