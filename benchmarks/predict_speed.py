@@ -9,17 +9,13 @@ not calibrate or print. Both compute in float32, and both times include the star
 
 import argparse
 import os
-import resource
-import subprocess
 import sys
-import sysconfig
 import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from harness import HYPERDERM, seconds_of, write_enlarged
 
 from hyperderm.cores import cores_up_to
 from hyperderm.data.images import find_images
@@ -51,24 +47,9 @@ if __name__ == "__main__":
 
 
 def write_jpegs(source: Path, folder: Path, size: tuple[int, int], count: int) -> None:
-    """With sensor-like noise, as a smooth enlargement decodes faster than a photograph."""
-    folder.mkdir(parents=True)
-    noise = np.random.default_rng(0).normal(0, 2, (size[1], size[0], 3)).astype(np.int16)
-    files = []
-    for number, path in enumerate(islice(find_images(source), min(count, DISTINCT_FILES))):
-        large = np.asarray(Image.open(path).convert("RGB").resize(size)) + noise
-        files.append(folder / f"{number}.jpg")
-        Image.fromarray(large.clip(0, 255).astype(np.uint8)).save(files[-1], quality=95)
+    files = write_enlarged(islice(find_images(source), min(count, DISTINCT_FILES)), folder, size)
     for number, file in zip(range(len(files), count), cycle(files)):
         os.link(file, folder / f"{number}.jpg")
-
-
-def seconds_of(command: list[object]) -> tuple[float, float]:
-    """On the clock, and of CPU time."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.perf_counter() - started, sum(after[:2]) - sum(before[:2])
 
 
 def compare(model: Path, source: Path, size: tuple[int, int], count: int) -> None:
@@ -78,7 +59,7 @@ def compare(model: Path, source: Path, size: tuple[int, int], count: int) -> Non
         write_jpegs(source, Path(folder, "images"), size, count)
         options = [folder, weights, cores_up_to(None), shape.backbone, *shape.image_size]
         plain = [sys.executable, "-c", PLAIN_LOOP, *options]
-        ours = [Path(sysconfig.get_path("scripts"), "hyperderm"), "predict", model, folder]
+        ours = [HYPERDERM, "predict", model, folder]
         times = {"plain loop": seconds_of(plain), "hyperderm predict": seconds_of(ours)}
     print(f"{count:,} JPEGs of {size[0]}x{size[1]}")
     for name, (clock, cpu) in times.items():

@@ -14,9 +14,14 @@ import psutil
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(command: list[str]) -> None:
-    if sys.platform == "linux":  # orphans then stay our descendants
+def adopt_orphans() -> None:
+    """Descendants whose parent has ended stay this process's."""
+    if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def main(command: list[str]) -> None:
+    adopt_orphans()
     keeper, seen = psutil.Process(), set[psutil.Process]()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     while child.poll() is None and not select.select([sys.stdin], [], [], 0.5)[0]:
