@@ -26,6 +26,7 @@ from statistics import median
 import safetensors.numpy
 
 import hyperderm_server  # noqa: F401  (turns Flower's telemetry off before Flower is imported)
+from hyperderm.deployment.kit import Address, Kit
 
 # isort: split
 from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
@@ -84,13 +85,18 @@ def average(grid: Grid, context: Context) -> None:
     Path(str(config["out"])).write_text(json.dumps(ends))
 
 
-def time_hyperderm(folder: Path, rounds: int, backbone: str) -> list[float]:
-    kits, data = folder / "kits", folder / "data"
+def time_hyperderm(folder: Path, rounds: int, backbone: str) -> tuple[list[float], list[int]]:
+    """Each round's seconds, and the bytes that one site put on the wire in it."""
+    from relay import counting_relay  # not at the top: the stock app is this file alone
+
+    kits, data, port = folder / "kits", folder / "data", _free_port()
     settings = [f"backbone={backbone}", "weights=random", "local_epochs=0", "warm_start=false"]
-    with _processes(folder) as start:
+    with counting_relay(port) as (relay_port, sent), _processes(folder) as start:
         names = ",".join(SITES)
-        address = ["--host", "localhost", "--port", _free_port()]
+        address = ["--host", "localhost", "--port", port]
         _finish(start("hyperderm", "provision", kits, *address, "--sites", names))
+        detour = Address(host="localhost", port=relay_port)
+        detour.write(Kit(kits / "sites" / SITES[0]).address_file)
         _finish(start("hyperderm", "demo-data", data, "--sites", names))
         start("hyperderm", "server", kits / "server")
         for site in SITES:
@@ -99,7 +105,8 @@ def time_hyperderm(folder: Path, rounds: int, backbone: str) -> list[float]:
         _finish(start("hyperderm", "submit", kits / "server", *options))
     records = list(map(json.loads, (folder / "run" / "rounds.jsonl").read_text().splitlines()))
     assert all(record["sites"] == list(SITES) for record in records), "a site was left out"
-    return _gaps([record["unix_time"] for record in records])
+    ends = [record["unix_time"] for record in records]
+    return _gaps(ends), [sum(n for at, n in sent if a < at <= b) for a, b in pairwise(ends)]
 
 
 def time_stock(folder: Path, rounds: int, model: Path) -> list[float]:
@@ -180,11 +187,12 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        ours = time_hyperderm(folder, given.rounds, given.backbone)
+        ours, uploads = time_hyperderm(folder, given.rounds, given.backbone)
         model = folder / "run" / "model.safetensors"
         arrays = len(safetensors.numpy.load_file(model))
         print(f"Model: {arrays} arrays, {model.stat().st_size / 1e6:.1f} MB; {len(SITES)} sites")
         print(f"hyperderm, masked: median {median(ours):.2f} s a round, of {ours}", flush=True)
+        print(f"A site's upload on the wire: at most {max(uploads) / 1e6:.2f} MB a round")
         stock = time_stock(folder, given.stock_rounds, model)
     print(f"Stock Flower, unmasked: median {median(stock):.2f} s a round, of {stock}")
     print(f"Ratio: {median(stock) / median(ours):.1f}")

@@ -92,7 +92,9 @@ def mean_curve(runs: list[Run]) -> list[tuple[float, float]]:
 
 def figures(runs: list[Run], goal: float) -> dict[str, float]:
     curve = mean_curve(runs)
-    seconds_a_round = (curve[-1][0] - curve[0][0]) / (len(curve) - 1)  # with its validation
+    last = max(n for n, line in enumerate(runs[0].rounds) if line.get("steps") != 0)  # no refit
+    seconds_a_round = (curve[last][0] - curve[0][0]) / last  # with its validation
+    uploads = [line["bytes_up_per_site"] for run in runs for line in run.rounds if line["round"]]
     cores = len(os.sched_getaffinity(0))
     return {
         "seeds": len(runs),
@@ -102,7 +104,9 @@ def figures(runs: list[Run], goal: float) -> dict[str, float]:
         "seconds in all": fmean(run.seconds for run in runs),
         "test balanced accuracy": fmean(run.test["balanced_accuracy"] for run in runs),
         "training images a second a core": runs[0].images_a_round / seconds_a_round / cores,
-        "MB up from a site in a round": runs[0].rounds[-1]["bytes_up_per_site"] / 1e6,
+        "most MB up from a site in a round": max(uploads) / 1e6,
+        "MB up from a site in all rounds": sum(r["bytes_up_per_site"] for r in runs[0].rounds)
+        / 1e6,
         "peak PSS, GB": max(run.peak_pss for run in runs) / 1e9,
     }
 

@@ -89,7 +89,7 @@ def test_help_and_settings_need_no_heavy_import():
     assert not {"torch", "flwr", "numpy", "matplotlib"} & set(loaded)
 
 
-@pytest.mark.parametrize("preset", [None, "yu2022", "hu2024"])
+@pytest.mark.parametrize("preset", [None, "accurate", "yu2022", "hu2024"])
 def test_saved_settings_load_the_same(tmp_path, preset):
     settings = load_settings(preset, ["rename_labels={'null': 'no', Né: '1e3'}"], data=tmp_path)
     (tmp_path / "config.yaml").write_text(to_yaml(settings))

@@ -100,10 +100,12 @@ def _outputs(network: Network, samples: Sequence[Sample]) -> _Outputs:
     backbone, classes = network.eval().backbone, len(network.head.target_distances)
 
     def side_by_side(pictures: Tensor) -> Tensor:
-        maps = backbone.stage_maps(pictures)
-        return torch.cat([network.classify(backbone.pool(maps)), channel_means(maps)], dim=1)
+        maps = backbone.maps(pictures)
+        return torch.cat(
+            [network.classify(backbone.pool(maps.pooled)), channel_means(maps.stages)], dim=1
+        )
 
     frame, device = Frame.of(backbone.architecture), network.feature_mean.device
     batches = list(apply_in_batches(side_by_side, samples, frame, device))
-    rows = np.concatenate(batches or [np.empty((0, classes + sum(backbone.stage_widths())), "f4")])
+    rows = np.concatenate(batches or [np.empty((0, classes + sum(backbone.stage_widths)), "f4")])
     return _Outputs(rows[:, :classes], rows[:, classes:])

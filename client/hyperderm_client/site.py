@@ -34,6 +34,8 @@ from hyperderm.wire.requests import (
     Calibrate,
     ModelRequest,
     Public,
+    Refit,
+    Request,
     Score,
     Survey,
     Train,
@@ -42,7 +44,7 @@ from hyperderm_client.calibration import calibration_tally
 from hyperderm_client.local_round import train_round
 from hyperderm_client.masking.ledger import subject_of
 from hyperderm_client.masking.masker import Masker
-from hyperderm_client.moments import feature_moments
+from hyperderm_client.moments import feature_moments, refit_vectors
 from hyperderm_client.policy import Policy
 
 Parsed = TypeVar("Parsed")
@@ -82,6 +84,8 @@ class Site:
                 return self._survey(request, arrays)
             case Train():
                 return self._train(request, arrays)
+            case Refit():
+                return self._refit(request, arrays)
             case Score():
                 return self._score(request, arrays)
             case Calibrate():
@@ -101,15 +105,21 @@ class Site:
             FlatWeights(backbone).write(arrays["weights"])
             features = apply_in_batches(backbone.eval(), samples, Frame.of(request.recipe), device)
             with autocast(device, request.recipe):
-                statistics |= feature_moments(features, labels, classes, backbone.width)
+                statistics |= feature_moments(features, labels, np.ones(classes), backbone.width)
         return self._reply(request, {"statistics": encode_statistics(statistics, request.sites)})
 
     def _train(self, request: Train, arrays: Arrays) -> Packet:
         network, flat = self._load(request, arrays)
-        samples = [s for s in self._samples(request, "train") if s.label in request.class_counts]
+        samples = self._trainable_samples(request)
         control, folder = arrays.get("control"), self.folder / request.run
         vectors = train_round(request, network, flat, control, samples, self.name, folder)
         return self._reply(request, vectors)
+
+    def _refit(self, request: Refit, arrays: Arrays) -> Packet:
+        network, _ = self._load(request, arrays)
+        return self._reply(
+            request, refit_vectors(request, network, self._trainable_samples(request))
+        )
 
     def _score(self, request: Score, arrays: Arrays) -> Packet:
         network, _ = self._load(request, arrays)
@@ -142,9 +152,12 @@ class Site:
         counts = calibration_tally(request, network, arrays["weights"], samples, self.folder)
         return self._reply(request, {"statistics": encode_statistics(counts, request.sites)})
 
-    def _samples(self, request: AnyRequest, split: str) -> list[Sample]:
+    def _samples(self, request: Request, split: str) -> list[Sample]:
         samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))
         return [sample for sample in samples if sample.split == split]
+
+    def _trainable_samples(self, request: ModelRequest) -> list[Sample]:
+        return [s for s in self._samples(request, "train") if s.label in request.class_counts]
 
     def _load(self, request: ModelRequest, arrays: Arrays) -> tuple[Network, FlatWeights]:
         network, flat = _network(

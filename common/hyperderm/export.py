@@ -80,8 +80,8 @@ class _Graph(nn.Module):
 
     def forward(self, pictures: Tensor) -> dict[str, Tensor]:
         network, calibration = self.network, self.calibration
-        maps = network.backbone.stage_maps(_planes(pictures))
-        logits = self.head(network.head_input(network.backbone.pool(maps)))
+        maps = network.backbone.maps(_planes(pictures))
+        logits = self.head(network.head_input(network.backbone.pool(maps.pooled)))
         probabilities = (logits / calibration.temperature + self.offsets).softmax(dim=1)
         outputs = {"probabilities": probabilities, "label": logits.argmax(dim=1)}
         if self.has_urgent:
@@ -89,7 +89,7 @@ class _Graph(nn.Module):
         if calibration.referral:
             outputs["refer"] = outputs["p_malignant"] >= calibration.referral.value
         if self.strangeness and (limit := calibration.strange_beyond):
-            outputs["unfamiliar"] = self.strangeness(channel_means(maps)) > limit
+            outputs["unfamiliar"] = self.strangeness(channel_means(maps.stages)) > limit
         return outputs
 
 

@@ -21,6 +21,7 @@ from hyperderm_server.exchange import Total
 from hyperderm_server.federation import Federation
 from hyperderm_server.first_model import first_checkpoint
 from hyperderm_server.records import Result, RoundRecord, TrainingScores, package_versions
+from hyperderm_server.refit import refit
 from hyperderm_server.run_folder import RunFolder
 from hyperderm_server.selection import is_better
 from hyperderm_server.strategy import SummingStrategy, to_vector
@@ -66,7 +67,7 @@ class Coordinator:
         """Calibrate the best round and score it on the test split, the only time that is read."""
         strategy, weights, best = self._strategy, self._checkpoint.best_weights, self._standing.best
         assert best is not None
-        widths = self._network.backbone.stage_widths()
+        widths = self._network.backbone.stage_widths
         calibration = calibrate(self._federation, strategy, best.round, weights, widths)
         advance("Testing", 0, 1)
         request = Score(
@@ -104,7 +105,12 @@ class Coordinator:
         sites, sent_before, left_out = self._standing.surveyed, self._standing.survey_bytes, {}
         link.bytes_up.clear()
         started = time.monotonic()
-        if number:
+        if number > self._settings.training_rounds:
+            trained, fields = self._checkpoint.weights, strategy.request_fields(number)
+            weights, total = refit(self._federation, self._network, trained, fields)
+            arrays = ArrayRecord([weights])
+            sites, sent_before, left_out = sorted(total.public), 0, _reasons(total)
+        elif number:
             messages = strategy.configure_train(number, arrays, config, link.grid)
             arrays, metrics = strategy.aggregate_train(number, link.deliver(messages))
             sites, sent_before = sorted(strategy.trained.public), 0
@@ -122,7 +128,7 @@ class Coordinator:
             sites=sites,
             bytes_up_per_site=sent_before + round(fmean(sent or [0])),
             steps=metrics.get("steps", 0),
-            train_seconds=train_seconds,
+            train_seconds=train_seconds if metrics else 0,
             saturated=metrics.get("saturated", 0),
             lr_factor=metrics.get("lr_factor"),
             train=TrainingScores.model_validate(dict(metrics)),

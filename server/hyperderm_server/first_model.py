@@ -16,10 +16,11 @@ from hyperderm.settings import Architecture, Settings
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.requests import Survey
 from hyperderm_server.checkpoint import Checkpoint, Standing
+from hyperderm_server.discriminant import Gaussians
 from hyperderm_server.entailment_cones import embed_leaves
 from hyperderm_server.exchange import Question
 from hyperderm_server.federation import Federation
-from hyperderm_server.warm_start import Gaussians, warm_start
+from hyperderm_server.head_fitting import fit_head
 
 WIDEST_WARM_START = 8192  # the second moment grows with the square
 
@@ -77,7 +78,7 @@ def first_checkpoint(federation: Federation) -> Checkpoint:
         _shape_by_tree(network, taxonomy, settings)
         # One class leaves nothing to fit, and a lone site's one image has no spread to scale by.
         if settings.warm_start and len(class_counts) > 1:
-            warm_start(network, Gaussians.from_sums(sums), settings)
+            fit_head(network, Gaussians.from_sums(sums), settings)
     standing = Standing(
         class_counts=class_counts,
         surveyed=sorted(total.public),

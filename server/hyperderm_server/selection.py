@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
+from hyperderm.scores import Scores
 from hyperderm_server.records import RoundRecord
 
 
 def is_better(new: RoundRecord, best: RoundRecord | None, sizes: Mapping[str, int]) -> bool:
-    """By balanced accuracy on validation, then loss. With nothing to go on, the newer wins.
+    """By the scores on validation. With nothing to go on, the newer wins.
 
     A pooled score over other sites is not comparable, and scoring the old model again without a
     site would reveal that site. So such rounds meet on the scores that sites give in the clear.
@@ -16,7 +17,7 @@ def is_better(new: RoundRecord, best: RoundRecord | None, sizes: Mapping[str, in
     if best.val_sites and not new.val_sites:  # masking had to forgo this round's validation
         return False
     if new.val_sites.keys() == best.val_sites.keys():
-        return not new.val.n or _merit(new) > _merit(best)
+        return not new.val.n or _beats(new.val, best.val)
     gains = [
         sizes[site] * (now - before)
         for site, now in new.val_sites.items()
@@ -25,5 +26,13 @@ def is_better(new: RoundRecord, best: RoundRecord | None, sizes: Mapping[str, in
     return sum(gains) >= 0
 
 
-def _merit(record: RoundRecord) -> tuple[float, float]:
-    return record.val.balanced_accuracy or 0, -round(record.val.loss or 0, 4)
+def _beats(new: Scores, best: Scores) -> bool:
+    """Balanced accuracy swings with single images of rare classes, so only a clear gap counts."""
+    gain = (new.balanced_accuracy or 0) - (best.balanced_accuracy or 0)
+    if gain**2 * (new.n or 0) > 1:
+        return gain > 0
+    return _steadier_merit(new) > _steadier_merit(best)
+
+
+def _steadier_merit(scores: Scores) -> tuple[float, float]:
+    return round(scores.macro_auc or 0, 4), -round(scores.loss or 0, 4)

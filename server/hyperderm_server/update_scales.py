@@ -35,6 +35,6 @@ def update_scale(
     # SCAFFOLD adds the difference of two mean steps to each.
     margin = 4 if settings.strategy == "scaffold" else 2
     bound = margin * step * (most_steps if kind == "change" else 1)
-    if settings.optimizer == "adam" and len(standing.sizes) > 1:
+    if settings.compress_updates and settings.optimizer == "adam" and len(standing.sizes) > 1:
         return UpdateScale(bits=16, bound=bound, total_weight=max(1, total))
     return UpdateScale(bits=32, bound=256 * bound, total_weight=max(1, total))

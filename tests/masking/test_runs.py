@@ -106,6 +106,20 @@ def test_a_drawn_round_is_two_trips_and_gives_the_same_bits(tmp_path, data):
     assert masked.model == plain.model
 
 
+def test_a_masked_refit_gives_the_same_bits(tmp_path, data):
+    clinics = Clinics(tmp_path, data, Policy(allow_unmasked=True))
+    masked, plain = (clinics.run(f"{each}", rounds=4, masking=each) for each in (True, False))
+    assert (masked.rounds[4].sites, masked.rounds[4].steps) == (list("abcd"), 0)
+    assert masked.rounds[4].val == plain.rounds[4].val != masked.rounds[3].val
+
+
+def test_no_refit_is_summed_without_a_site_of_the_survey(clinics):
+    clinics.lose("d", "mask", during("train", 3), for_good=True)
+    *_, trained, last = clinics.run(rounds=4).rounds
+    assert trained.sites == list("abc") and last.sites == []
+    assert last.val == trained.val
+
+
 @pytest.mark.parametrize(
     ("site", "step", "when"),
     [("b", "mask", SURVEY), ("b", "unmask", SURVEY), ("d", "unmask", VALIDATION)],
@@ -167,5 +181,6 @@ def test_a_site_cut_off_for_a_round_is_in_the_next(clinics):
 
 def test_a_draw_of_three_that_loses_a_site_costs_one_round(clinics):
     clinics.lose("a", "mask", lambda request: request["kind"] == "train", for_good=True)
-    drawn = [record.sites for record in clinics.run(clients_per_round=3, rounds=4).rounds[1:]]
+    run = clinics.run(clients_per_round=3, rounds=4, refit=False)
+    drawn = [record.sites for record in run.rounds[1:]]
     assert sorted(drawn) == [[], *[list("bcd")] * 3]

@@ -6,6 +6,7 @@ from torch import nn
 
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
+from hyperderm.network.blocks import block_features
 from hyperderm.network.flat import FlatWeights
 from hyperderm.network.folding import folded_twin
 from hyperderm.settings import Architecture, Recipe
@@ -63,6 +64,35 @@ def test_frozen_stages_are_not_among_the_weights_that_travel_back():
     stages = {name.split(".")[2] for name in trained if name.startswith("backbone")}
     assert stages == {"layer2", "layer3", "layer4"}
     assert flat.trained.stop == sum(network.get_parameter(name).numel() for name in trained)
+
+
+@pytest.mark.parametrize(
+    ("name", "blocks"), [("mobilenetv3_large_100", 15), ("resnet18", 8), ("test_vit", 6)]
+)
+def test_features_come_from_every_block_and_keep_to_their_limit(name, blocks):
+    backbone = Backbone(small(name, most_features=500))
+    assert len(backbone.maps(torch.zeros(1, 3, 64, 64)).pooled) == blocks
+    assert 350 < backbone.width < 550
+
+
+def test_a_backbone_without_residual_blocks_gives_its_stages():
+    maps = Backbone(small("densenet121")).maps(torch.zeros(1, 3, 64, 64))
+    assert maps.pooled is maps.stages
+
+
+def test_block_features_tell_the_centre_from_the_edge():
+    maps = torch.zeros(2, 1, 5, 5)
+    maps[0, 0, 2, 2] = maps[1, 0, 0, 0] = 25
+    at_centre, at_edge = block_features([maps], most=100).tolist()
+    assert at_centre[:2] == at_edge[:2] == pytest.approx([1, 48 / 25])
+    assert at_centre[2] > 4 and at_edge[2] == pytest.approx(-1, abs=0.05)
+
+
+def test_layers_that_feed_no_feature_are_not_trained():
+    backbone = Backbone(small("mobilenetv3_large_100"))
+    backbone.freeze(0)
+    idle = {name for name, each in backbone.model.named_parameters() if not each.requires_grad}
+    assert {name[:8] for name in idle} == {"blocks.6"}
 
 
 def test_weights_come_from_a_local_file(tmp_path):

@@ -145,7 +145,7 @@ def test_hcd_and_fixed_prototypes_come_from_the_server(begin):
     tree = hcd.federation.taxonomy.keep(hcd.checkpoint.standing.class_counts)
     assert not torch.allclose(learned, torch.tensor(tree.distances()).float(), atol=0.1)
 
-    fixed = begin(method="hyperbolic_fixed", rounds=1)
+    fixed = begin(method="hyperbolic_fixed", rounds=1, curvature=1)
     before = network_of(fixed)[0].head
     after = network_of(fixed.train())[0].head
     assert torch.equal(before.prototypes, after.prototypes)

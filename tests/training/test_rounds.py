@@ -10,7 +10,7 @@ from hyperderm_server.selection import is_better
 
 
 def record(sites, **scores):
-    return RoundRecord.model_construct(val=Scores(n=9, **scores), val_sites=sites)
+    return RoundRecord.model_construct(val=Scores(n=400, **scores), val_sites=sites)
 
 
 def test_step_decay_is_a_tenth_every_fifteen():
@@ -20,7 +20,7 @@ def test_step_decay_is_a_tenth_every_fifteen():
 
 
 def test_cosine_halves_at_half_time():
-    assert [lr_factor(Settings(rounds=4), n, Plateau()) for n in (1, 3)] == pytest.approx([1, 0.5])
+    assert [lr_factor(Settings(rounds=5), n, Plateau()) for n in (1, 3)] == pytest.approx([1, 0.5])
 
 
 def test_a_plateau_lowers_the_rate_unless_the_sites_have_changed():
@@ -37,6 +37,17 @@ def test_the_same_sites_compare_by_their_pooled_score():
     best = record({"a": 0.1}, balanced_accuracy=0.7)
     assert is_better(record({"a": 0.0}, balanced_accuracy=0.8), best, {"a": 1})
     assert not is_better(record({"a": 0.9}, balanced_accuracy=0.6), best, {"a": 1})
+
+
+def test_a_gap_within_the_noise_goes_to_the_higher_auc_and_then_the_lower_loss():
+    def wins(**scores):
+        best = record({"a": None}, balanced_accuracy=0.7, macro_auc=0.9, loss=0.5)
+        return is_better(record({"a": None}, **scores), best, {"a": 1})
+
+    assert wins(balanced_accuracy=0.66, macro_auc=0.91, loss=0.6)
+    assert not wins(balanced_accuracy=0.64, macro_auc=0.91, loss=0.4)
+    assert not wins(balanced_accuracy=0.74, macro_auc=0.89, loss=0.4)
+    assert wins(balanced_accuracy=0.7, macro_auc=0.9, loss=0.4)
 
 
 def test_losing_the_easy_site_does_not_freeze_the_best_model():

@@ -8,7 +8,7 @@ from hyperderm.sampling import draw_images, draw_rates, drawn_prior, logit_adjus
 from hyperderm.settings import Recipe, load_settings
 from hyperderm_client.augmentation import AUGMENTATIONS
 from hyperderm_client.moments import feature_moments
-from hyperderm_server.warm_start import Gaussians
+from hyperderm_server.discriminant import Gaussians
 
 COUNTS = [900, 100]
 
@@ -45,7 +45,7 @@ def test_summed_statistics_equal_the_pooled_ones_for_any_partition(cuts):
     sums = {"train_counts": np.bincount(labels, minlength=4).astype(float)}
     for part in np.split(np.arange(700), sorted(cuts)):
         batches = (features[part][start : start + 50] for start in range(0, len(part), 50))
-        for name, value in feature_moments(batches, labels[part], 4, 4).items():
+        for name, value in feature_moments(batches, labels[part], np.ones(4), 4).items():
             sums[name] = sums.get(name, 0) + value
 
     gaussians, pooled = Gaussians.from_sums(sums), features.astype(float)

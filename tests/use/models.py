@@ -44,7 +44,7 @@ def untrained(taxonomy=TREE, *, fitted=True, **architecture):
             parameter.add_(0.02 * torch.randn_like(parameter))
     calibration = Calibration(offsets=np.linspace(1, -1, classes).tolist())
     if fitted:
-        widths = network.backbone.stage_widths()
+        widths = network.backbone.stage_widths
         calibration = calibration.changed(
             temperature=1.3,
             referral=threshold(0.3),

@@ -13,6 +13,7 @@ from PIL import Image, ImageSequence
 
 import hyperderm
 from hyperderm.errors import InputError
+from hyperderm.network.backbone import Maps
 from hyperderm.prediction import Predictor
 from hyperderm.prediction.heat_maps import heat_maps
 from hyperderm.prediction.writers import Columns, write_csv
@@ -163,7 +164,7 @@ def test_the_heat_map_finds_the_evidence():
     last = torch.zeros(1, network.backbone.width, 4, 4)
     weights = network.head.linear.weight.detach()
     last[0, :, 1, 2] = 1000 * (weights[3] - weights.mean(0)) * network.feature_scale
-    assert heat_maps(network, [last])[0].nonzero().tolist() == [[1, 2]]
+    assert heat_maps(network, Maps([last], [last]))[0].nonzero().tolist() == [[1, 2]]
 
 
 def test_a_class_called_malignant_keeps_its_column():

@@ -10,7 +10,7 @@ from pathlib import Path
 from hyperderm.settings.schema import Checked
 from hyperderm.stored import FileFormat
 from hyperderm.wire.packet import Arrays
-from hyperderm.wire.requests import AnyRequest, Survey, Train
+from hyperderm.wire.requests import AnyRequest, Refit, Survey, Train
 from hyperderm_client.policy import Policy
 
 SURVEY = "survey"
@@ -26,10 +26,11 @@ _FORMAT = FileFormat("ledger", 1, _Entry)
 def subject_of(request: AnyRequest, arrays: Arrays) -> str:
     """What an answer is about. It takes in as little as it can, so that little can disguise it.
 
-    All surveys are one subject. A score is about a split and the weights; an update is about the
-    weights and the random draw. The run's name, the scales and the other settings do not count.
+    All surveys and refits are one subject, as they hold the same class counts. A score is about a
+    split and the weights; an update is about the weights and the random draw. The run's name, the
+    scales and the other settings do not count.
     """
-    if isinstance(request, Survey):
+    if isinstance(request, Survey | Refit):
         return SURVEY
     digest = sha256(arrays["weights"].data)
     if isinstance(request, Train):

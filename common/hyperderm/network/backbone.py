@@ -3,18 +3,27 @@
 import logging
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
 import torch
 from torch import Tensor, nn
 
 from hyperderm.errors import InputError, nearest
+from hyperderm.network.blocks import block_features, block_outputs, tap_blocks
 from hyperderm.network.folding import folded_twin, spatial_mean
 from hyperderm.settings import Architecture
 
 # timm warns that a feature extractor leaves the pretrained classifier unused.
 logging.getLogger("timm").setLevel(logging.ERROR)
+
+
+class Maps(NamedTuple):
+    """What a backbone makes of pictures. Each map is N x C x H x W."""
+
+    stages: list[Tensor]
+    pooled: list[Tensor]
+    """Those that the features are taken from."""
 
 
 class Backbone(nn.Module):
@@ -26,6 +35,8 @@ class Backbone(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.model = _create(architecture, weights)
+        if architecture.features == "blocks":
+            tap_blocks(self.model)
         self._run = self.model.__call__
         config: Any = self.model.pretrained_cfg
         self.takes_crops = architecture.features != "flatten" and not config["fixed_input_size"]
@@ -34,7 +45,9 @@ class Backbone(nn.Module):
         self.to(memory_format=torch.channels_last).eval()
         try:
             with torch.no_grad():
-                self.width: int = self(self._blank_picture()).shape[1]
+                maps = self.maps(self._blank_picture())
+                self.width: int = self.pool(maps.pooled).shape[1]
+                self.stage_widths = [each.shape[1] for each in maps.stages]
         except (RuntimeError, AssertionError) as error:
             raise InputError(
                 f"{architecture.backbone} cannot take pictures of {architecture.image_size} pixels "
@@ -43,47 +56,60 @@ class Backbone(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """Features of pictures given as N x 3 x H x W, from 0 to 255."""
-        return self.pool(self.stage_maps(pictures))
+        return self.pool(self.maps(pictures).pooled)
 
-    def stage_maps(self, pictures: Tensor) -> list[Tensor]:
-        """Each stage's output, as N x C x H x W."""
+    def maps(self, pictures: Tensor) -> Maps:
         normal = (pictures - self.pixel_mean) / self.pixel_std
-        maps = self._run(normal.contiguous(memory_format=torch.channels_last))
-        if isinstance(maps, Tensor):  # a model that shows only its pooled output
-            return [maps[:, :, None, None]]
-        if getattr(self.model, "output_fmt", None) == "NHWC":
-            return [each.permute(0, 3, 1, 2) for each in maps]
-        return list(maps)
+        with block_outputs() as blocks:
+            output = self._run(normal.contiguous(memory_format=torch.channels_last))
+        if isinstance(output, Tensor):  # a model that shows only its pooled output
+            stages = [output[:, :, None, None]]
+        else:
+            stages = list(map(self._channels_first, output))
+        if self.architecture.features in ("last", "flatten"):
+            return Maps(stages, stages[-1:])
+        grid = stages[-1].shape[2:]
+        tokens = [each for each in blocks if each.ndim == 3 and each.shape[1] >= grid.numel()]
+        # A transformer's class token comes before those that have a place.
+        grids = [each[:, -grid.numel() :].mT.unflatten(2, grid) for each in tokens]
+        planes = [self._channels_first(each) for each in blocks if each.ndim == 4]
+        return Maps(stages, planes + grids or stages)
 
     def pool(self, maps: list[Tensor]) -> Tensor:
-        if self.architecture.features == "flatten":
-            return maps[-1].flatten(1).float()
-        pooled = maps if self.architecture.features == "stages" else maps[-1:]
-        return torch.cat([spatial_mean(each).float() for each in pooled], dim=1)
-
-    @torch.no_grad()
-    def stage_widths(self) -> list[int]:
-        return [each.shape[1] for each in self.stage_maps(self._blank_picture())]
+        match self.architecture.features:
+            case "blocks":
+                return block_features(maps, self.architecture.most_features)
+            case "flatten":
+                return maps[-1].flatten(1).float()
+            case _:
+                return torch.cat([spatial_mean(each).float() for each in maps], dim=1)
 
     def fold(self) -> None:
         """Run faster from now on, with BatchNorm frozen. Move to the device first."""
         self._run = folded_twin(self.model.eval(), self._blank_picture()).__call__
 
     def freeze(self, stages: int) -> None:
-        """Train only what comes after the first `stages` stages.
+        """Train only what comes after the first `stages` stages, and feeds the features.
 
-        timm's families name their layers in many ways, so autograd says what feeds each stage.
+        timm's families name their layers in many ways, so autograd says what feeds what.
         """
         self.requires_grad_(True)
-        if not stages:
-            return
         with torch.enable_grad():
-            early = self.stage_maps(self._blank_picture())[:stages]
-            parameters = list(self.parameters())
-            total = torch.stack([each.sum() for each in early]).sum()
-            slopes = torch.autograd.grad(total, parameters, allow_unused=True)
-        for parameter, slope in zip(parameters, slopes, strict=True):
-            parameter.requires_grad_(slope is None)
+            maps = self.maps(self._blank_picture())
+            trained = self._feeding(maps.pooled) - self._feeding(maps.stages[:stages])
+        for parameter in self.parameters():
+            parameter.requires_grad_(parameter in trained)
+
+    def _feeding(self, maps: list[Tensor]) -> set[nn.Parameter]:
+        if not maps:
+            return set()
+        parameters, totals = list(self.parameters()), [each.sum() for each in maps]
+        slopes = torch.autograd.grad(totals, parameters, retain_graph=True, allow_unused=True)
+        return {each for each, slope in zip(parameters, slopes, strict=True) if slope is not None}
+
+    def _channels_first(self, maps: Tensor) -> Tensor:
+        is_last = getattr(self.model, "output_fmt", None) == "NHWC"
+        return maps.permute(0, 3, 1, 2) if is_last else maps
 
     def _blank_picture(self) -> Tensor:
         return self.pixel_mean.new_zeros(1, 3, *self.architecture.image_size)

@@ -48,7 +48,7 @@ class FlatWeights:
 
 def shaped_like(tensors: Sequence[Tensor], vector: Vector) -> list[Tensor]:
     """Cut a flat array into pieces of the tensors' shapes, on their device."""
-    pieces = torch.tensor(vector, device=tensors[0].device).split([t.numel() for t in tensors])
+    pieces = torch.as_tensor(vector, device=tensors[0].device).split([t.numel() for t in tensors])
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 
 

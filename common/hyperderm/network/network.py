@@ -38,8 +38,11 @@ class Network(nn.Module):
         return logits
 
     def head_input(self, features: Tensor) -> Tensor:
-        hidden: Tensor = self.neck((features - self.feature_mean) / self.feature_scale)
+        hidden: Tensor = self.neck(self.standardize(features))
         return hidden
+
+    def standardize(self, features: Tensor) -> Tensor:
+        return (features - self.feature_mean) / self.feature_scale
 
     def head_parameters(self) -> list[nn.Parameter]:
         """What is trained above the backbone."""

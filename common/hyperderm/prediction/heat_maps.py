@@ -1,28 +1,29 @@
-"""Where the model looked: gradient times activation, summed over the stages (HiResCAM)."""
+"""Where the model looked: gradient times activation, summed over the maps (HiResCAM)."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from hyperderm.network import Network
+from hyperderm.network.backbone import Maps
 
 
-def heat_maps(network: Network, stage_maps: list[Tensor]) -> Tensor | None:
+def heat_maps(network: Network, seen: Maps) -> Tensor | None:
     """N x H x W from 0 to 1: how much more than average each place speaks for the label.
 
     None for a backbone whose output has no places. Only the head is differentiated.
     """
-    _, _, height, width = stage_maps[-2:][0].shape  # finer stages show texture, not the lesion
+    _, _, height, width = seen.stages[-2:][0].shape  # finer stages show texture, not the lesion
     if height * width == 1:
         return None
-    maps = [each.detach().requires_grad_() for each in stage_maps]
+    maps = [each.detach().requires_grad_() for each in seen.pooled]
     with torch.enable_grad():
         logits = network.classify(network.backbone.pool(maps))
         margins = logits.amax(dim=1) - logits.mean(dim=1)
         slopes = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
     evidence = [
         adaptive_avg_pool2d((slope * each).sum(dim=1), (height, width)) * each.shape[2:].numel()
-        for slope, each in zip(slopes, stage_maps, strict=True)
+        for slope, each in zip(slopes, seen.pooled, strict=True)
     ]
     heat = torch.stack(evidence).sum(dim=0)
     heat = (heat - heat.mean(dim=(1, 2), keepdim=True)).relu()

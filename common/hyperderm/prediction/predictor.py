@@ -92,10 +92,11 @@ class Predictor:
     @torch.no_grad()
     def _examine(self, pixels: Pixels, top: int, explain: bool) -> Fields:
         network = self._network
-        maps = network.backbone.stage_maps(to_tensor(pixels, self._device))
-        fields = self._advise(network.classify(network.backbone.pool(maps)).cpu().numpy(), top)
+        maps = network.backbone.maps(to_tensor(pixels, self._device))
+        logits = network.classify(network.backbone.pool(maps.pooled))
+        fields = self._advise(logits.cpu().numpy(), top)
         if self._strangeness and (limit := self.card.calibration.strange_beyond):
-            fields["unfamiliar"] = (self._strangeness(channel_means(maps)) > limit).tolist()
+            fields["unfamiliar"] = (self._strangeness(channel_means(maps.stages)) > limit).tolist()
         if explain:
             fields["pixels"] = list(pixels)
             if (heat := heat_maps(network, maps)) is not None:

@@ -117,11 +117,14 @@ class Architecture(Checked):
     """Pixels: one number, or height and width as in `75x100`."""
     image_fit: Literal["crop", "stretch"] = "crop"
     """Keep the picture's centre at its true aspect, or stretch the whole picture to fit."""
-    features: Literal["stages", "last", "flatten"] = "stages"
-    """The mean of every stage's output, the mean of the last, or the last unpooled."""
+    features: Literal["blocks", "stages", "last", "flatten"] = "blocks"
+    """Statistics of every block's output over the frame and its centre; or the mean of every
+    stage's output, the mean of the last, or the last unpooled."""
+    most_features: int = Field(2500, ge=100, le=8000)
+    """About the most that `blocks` gives; it leaves out channels to keep to that."""
     method: Method = "hyperbolic_lcd"
     """The head and its loss."""
-    curvature: float = Field(1.0, ge=1e-4, le=10)
+    curvature: float = Field(0.1, ge=1e-4, le=10)
     """c of the Poincaré ball."""
     dimension: int = Field(64, ge=2, le=2048)
     """Of the space that prototypes live in."""
@@ -131,7 +134,7 @@ class Architecture(Checked):
     """The largest norm of a feature before the exponential map, in units of 1/√c."""
     hidden_units: int = Field(0, ge=0, le=8192)
     """ReLU units between the features and the head; 0 for none."""
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
     """On the features."""
 
 
@@ -142,9 +145,9 @@ class Recipe(Architecture):
     """Seeds initial weights, the choice of sites, batches and augmentation."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """The sites' optimizer."""
-    lr: float = Field(2e-3, gt=0, le=10)
+    lr: float = Field(3e-4, gt=0, le=10)
     """Learning rate of the head."""
-    backbone_lr: float = Field(2e-4, ge=0, le=10)
+    backbone_lr: float = Field(4e-4, ge=0, le=10)
     """Learning rate of the backbone; 0 freezes it."""
     momentum: float = Field(0.0, ge=0, lt=1)
     """Of `sgd`."""
@@ -202,11 +205,13 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     start_from: Path | None = None
     """An earlier run or model file to start from."""
     rounds: int = Field(10, ge=0, le=100_000)
-    """Rounds of training after the warm start."""
+    """Rounds after the warm start."""
     warm_start: bool = True
     """Fit the head on the sites' summed feature statistics before the first round."""
     warm_start_steps: int = Field(400, ge=1, le=100_000)
     """Steps of that fit."""
+    refit: bool = True
+    """Spend the last of four rounds or more on that fit again, now on the trained features."""
     schedule: Literal["cosine", "step", "plateau", "constant"] = "cosine"
     """How the learning rates fall over the rounds."""
     decay_factor: float = Field(0.1, gt=0, le=1)
@@ -225,6 +230,8 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """The server's step: 1 by default for `fedavgm`, 0.01 for `fedadam`."""
     server_momentum: float = Field(0.9, ge=0, lt=1)
     """Of `fedavgm` and `fedadam`."""
+    compress_updates: bool = True
+    """Send Adam's updates in 16 bits, not 32."""
     masking: bool | None = None
     """Let the server learn only sums. By default on in a real federation and off in simulation."""
     urgent_branch: str = "malignant"
@@ -237,6 +244,12 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """Site processes in a simulation."""
     tensorboard: bool = False
     """Also write the curves for TensorBoard, into the run folder."""
+
+    @property
+    def training_rounds(self) -> int:
+        """Without the refit's, which a backbone that hardly moved has no use for."""
+        refits = self.refit and self.warm_start and self.backbone_lr > 0 and self.rounds >= 4
+        return self.rounds - refits
 
     @model_validator(mode="after")
     def _check_split(self) -> Self:

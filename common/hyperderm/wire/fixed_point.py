@@ -62,6 +62,11 @@ class UpdateScale(Checked):
         saturated = int(np.count_nonzero(np.abs(update) > self.bound))
         return units.clip(-math.floor(share), math.floor(share)).astype(self.dtype), saturated
 
+    def encode_term(self, term: NDArray[np.float64]) -> NDArray[Any]:
+        """A term that may wrap around: the sum is right wherever it is within the bound."""
+        units = np.rint(term * (self._largest / (self.bound * self.total_weight)))
+        return np.asarray(units.astype(np.int64), dtype=self.dtype)
+
     def decode(self, total: NDArray[Any], weight: float) -> NDArray[np.float32]:
         """The weighted mean of the updates, from their sum and the sum of their weights."""
         unit = self.bound * self.total_weight / (self._largest * weight)

@@ -3,10 +3,13 @@
 from importlib.metadata import version
 from typing import Annotated, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, TypeAdapter
 
 from hyperderm.calibration import Calibration
 from hyperderm.calibration.fitting import Step
+from hyperderm.sampling import drawn_prior
 from hyperderm.settings.schema import Checked, Recipe
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.fixed_point import Shapes, UpdateScale
@@ -30,12 +33,12 @@ class Request(Checked):
 
 
 class Survey(Request):
-    """Asks, once, for class counts. With the backbone's `weights`, also for feature moments."""
+    """Asks for class counts. With the backbone's `weights`, also for feature moments."""
 
     kind: Literal["survey"] = "survey"
 
     def shapes(self, feature_width: int) -> Shapes:
-        """The statistics in an answer. The second moment is symmetric, so half of it travels."""
+        """The statistics in an answer."""
         classes = len(self.taxonomy.classes)
         return {
             "train_counts": (classes,),
@@ -73,6 +76,28 @@ class Train(ModelRequest):
         return dict.fromkeys(scalars, ()) | {"running": (running_statistics,)}
 
 
+class Refit(ModelRequest):
+    """Asks for the survey's moments again, of the features as the network standardizes them."""
+
+    kind: Literal["refit"] = "refit"
+    scale: UpdateScale
+    """Of the second moment, which travels like an update and is then no larger than one."""
+
+    def shapes(self, feature_width: int) -> Shapes:
+        classes = len(self.class_counts)
+        return {
+            "train_counts": (classes,),
+            "class_sums": (classes, feature_width),
+            "squares": (feature_width,),
+        }
+
+    @property
+    def class_weights(self) -> NDArray[np.float64]:
+        """An image counts in the second moment as it does in training. Their mean is 1."""
+        counts = list(self.class_counts.values())
+        return drawn_prior(self.recipe, counts) * sum(counts) / counts
+
+
 class Score(ModelRequest):
     """Asks for the tally of one split. The test split is asked for once, of the final model."""
 
@@ -88,7 +113,7 @@ class Calibrate(ModelRequest):
     calibration: Calibration
 
 
-AnyRequest = Annotated[Survey | Train | Score | Calibrate, Field(discriminator="kind")]
+AnyRequest = Annotated[Survey | Train | Refit | Score | Calibrate, Field(discriminator="kind")]
 REQUESTS: TypeAdapter[AnyRequest] = TypeAdapter(AnyRequest)
 
 
@@ -99,3 +124,8 @@ class Public(Checked):
     """Its training images."""
     accuracy: float | None = Field(default=None, ge=0, le=1)
     balanced_accuracy: float | None = Field(default=None, ge=0, le=1)
+
+
+def upper_triangle(width: int) -> NDArray[np.bool_]:
+    """The half of a symmetric matrix that travels."""
+    return ~np.tri(width, k=-1, dtype=bool)

@@ -1,0 +1,128 @@
+"""The tables of docs/benchmarks.md that vary the recipe. Each row is a federated or central run.
+
+    python benchmarks/studies.py TABLE TAXONOMY RESULTS STUDY [STUDY ...] [--jobs N]
+
+Finished runs in RESULTS are kept, and shared by the studies. Runs side by side split the cores.
+"""
+
+import argparse
+import json
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import NamedTuple, get_args
+
+from hyperderm.cores import cores_up_to
+from hyperderm.settings import load_settings
+from hyperderm.settings.schema import Method, StrategyName
+
+CENTRAL = "central"
+SMALL = "image_size=96 rounds=6"
+FROZEN = "image_size=96 rounds=0"
+
+
+class Study(NamedTuple):
+    base: str
+    rows: list[str]
+    """Settings as `key=value`. The word `central` trains centrally."""
+    split: str = "val"
+    """Whatever a default is chosen by is scored on validation."""
+    seeds: int = 1
+
+
+STUDIES = {
+    "central-tuning": Study(CENTRAL, ["", "backbone_lr=2e-4", "train_crop=1"]),
+    "central": Study("", ["", CENTRAL], "test", 3),
+    "hierarchy": Study("", ["", "method=linear"], "test", 3),
+    "methods": Study(SMALL, [f"method={each}" for each in get_args(Method)], "test", 3),
+    "strategies": Study(SMALL, [f"strategy={each}" for each in get_args(StrategyName)], "test"),
+    "geometry": Study(
+        FROZEN,
+        [
+            *(f"curvature={each}" for each in (0.01, 0.1, 1, 10)),
+            *(f"dimension={each}" for each in (2, 3, 6, 16, 256)),
+            *("method=euclidean", "method=linear"),
+            "curvature=1 temperature=0.3 distortion_weight=100",
+        ],
+    ),
+    "ingredients": Study(
+        SMALL,
+        [
+            *("", "features=stages", "features=last", "warm_start=false lr=2e-3", "refit=false"),
+            *("resample_power=0", "adjust_logits=false", "augmentation=none", "dropout=0"),
+            *("warm_up_steps=0", "train_crop=1", "frozen_stages=0", "freeze_batch_norm=false"),
+            *("freeze_depthwise=false", "mixed_precision=false", "compress_updates=false"),
+        ],
+    ),
+}
+COLUMNS = {
+    "balanced_accuracy": "Balanced accuracy",
+    "accuracy": "Accuracy",
+    "macro_auc": "Macro AUC",
+    "loss": "Loss",
+    "mistake_severity": "Severity",
+    "hd@1": "HD@1",
+    "hd@3": "HD@3",
+    "hd@5": "HD@5",
+}
+
+
+def run_once(words: list[str], given: argparse.Namespace) -> Path:
+    """The run's folder, which is named by how it departs from the defaults."""
+    from hyperderm_server.run_folder import RunFolder
+    from hyperderm_simulation.comparison.plan import differences
+    from hyperderm_simulation.runs import resume_run, start_run
+
+    chosen = load_settings(None, [word for word in words if word != CENTRAL])
+    name = [CENTRAL if CENTRAL in words else "federated", *differences(chosen, load_settings())]
+    run = RunFolder(given.results / " ".join(name))
+    if not run.exists():
+        cores = max(1, cores_up_to(None) // given.jobs)
+        own = {"data": given.table, "taxonomy": given.taxonomy, "cores": cores, "processes": cores}
+        start_run(chosen.changed(**own), run.path, centralized=CENTRAL in words)
+    elif not run.is_finished():
+        resume_run(run)
+    return run.path
+
+
+def figures(folder: Path, split: str) -> dict[str, float]:
+    """On validation, the last round's: the best of many would flatter the noisier recipes."""
+    result = json.loads((folder / "result.json").read_text())
+    last = json.loads((folder / "rounds.jsonl").read_text().splitlines()[-1])
+    scores: dict[str, float] = result["test"] if split == "test" else last["val"]
+    return scores | {"seconds": result["seconds"]}
+
+
+def print_table(study: Study, given: argparse.Namespace, pool: ProcessPoolExecutor) -> None:
+    seeds = range(study.seeds)
+    runs = [f"{study.base} {row} seed={seed}".split() for row in study.rows for seed in seeds]
+    folders = pool.map(partial(run_once, given=given), runs)
+    print(f"| `{study.base}`, on {study.split} | {' | '.join(COLUMNS.values())} | Seconds |")
+    print("|---" * (len(COLUMNS) + 2) + "|")
+    for row in study.rows:
+        by_seed = [figures(next(folders), study.split) for _ in seeds]
+        cells = [summary([each[key] for each in by_seed]) for key in COLUMNS]
+        seconds = fmean(each["seconds"] for each in by_seed)
+        print(f"| `{row or 'none'}` | {' | '.join(cells)} | {seconds:.0f} |", flush=True)
+
+
+def summary(values: list[float]) -> str:
+    return f"{fmean(values):.3f}" + (f" ±{stdev(values):.3f}" if len(values) > 1 else "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    for name in ("table", "taxonomy", "results"):
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("studies", nargs="+", choices=STUDIES)
+    parser.add_argument("--jobs", type=int, default=cores_up_to(None))
+    given = parser.parse_args()
+    with ProcessPoolExecutor(given.jobs, get_context("spawn")) as pool:
+        for name in given.studies:
+            print_table(STUDIES[name], given, pool)
+
+
+if __name__ == "__main__":
+    main()

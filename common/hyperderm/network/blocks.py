@@ -1,0 +1,65 @@
+"""Features from inside a backbone: how each residual block sees the frame and its centre."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor, nn
+
+_CENTRE = 0.17  # the deviation of the Gaussian window, as a share of the side
+_STATISTICS = 4
+
+# Not on the model, since threads share that.
+_outputs: ContextVar[list[Tensor] | None] = ContextVar("block outputs", default=None)
+
+
+def tap_blocks(model: nn.Module) -> None:
+    """Make the blocks report to `block_outputs`. timm marks them all by a stochastic depth."""
+    for layer in model.modules():
+        can_be_skipped = hasattr(layer, "drop_path") or hasattr(layer, "drop_path1")
+        if can_be_skipped and sum(each.ndim > 1 for each in layer.parameters()) > 1:
+            layer.register_forward_hook(_report)
+
+
+@contextmanager
+def block_outputs() -> Iterator[list[Tensor]]:
+    outputs: list[Tensor] = []
+    token = _outputs.set(outputs)
+    try:
+        yield outputs
+    finally:
+        _outputs.reset(token)
+
+
+def block_features(maps: list[Tensor], most: int) -> Tensor:
+    """Statistics of N x C x H x W maps. To stay near `most`, the maps take turns with channels."""
+    turns = math.ceil(_STATISTICS * sum(each.shape[1] for each in maps) / most)
+    features = []
+    for number, each in enumerate(maps):
+        _, channels, height, width = each.shape
+        first, last = (channels * (number % turns + end) // turns for end in (0, 1))
+        # Channels stay last, as a gradient in another order would slow all layers below.
+        places = each.permute(0, 2, 3, 1).flatten(1, 2)[:, :, first:last]
+        features += _statistics(places, _window(height, width).to(places))
+    return torch.cat([each.float() for each in features], dim=1)
+
+
+def _statistics(places: Tensor, window: Tensor) -> list[Tensor]:
+    """The mean and the mean deviation from it, and how much larger each is at the centre."""
+    mean = places.sum(dim=1) / len(window)
+    offsets = places - mean[:, None]
+    distances = offsets.abs()
+    deviation = distances.sum(dim=1) / len(window)
+    return [mean, deviation, window @ offsets, window @ distances - deviation]
+
+
+def _window(height: int, width: int) -> Tensor:
+    rows, columns = ((torch.arange(side) + 0.5) / side - 0.5 for side in (height, width))
+    return (-(rows[:, None] ** 2 + columns**2) / (2 * _CENTRE**2)).flatten().softmax(dim=0)
+
+
+def _report(layer: nn.Module, inputs: object, output: object) -> None:
+    if (outputs := _outputs.get()) is not None and isinstance(output, Tensor):
+        outputs.append(output)

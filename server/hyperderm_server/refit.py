@@ -1,0 +1,65 @@
+"""The last round: fit the head again, on the pooled statistics of the trained features.
+
+No site's training sees the sites side by side. These statistics do, as in Luo 2021.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from hyperderm.network import Network
+from hyperderm.network.flat import FlatWeights, Vector
+from hyperderm.progress import log
+from hyperderm.seeds import derive_seed
+from hyperderm.wire.fixed_point import UpdateScale
+from hyperderm.wire.requests import Refit
+from hyperderm_server.discriminant import Gaussians
+from hyperderm_server.exchange import Question, Total
+from hyperderm_server.federation import Federation
+from hyperderm_server.head_fitting import fit_head
+
+_LARGEST_SQUARE = 16  # of a standardized feature, on average
+_MOST_SITES_IN_16_BITS = 30  # each adds its own rounding
+
+
+def refit(
+    federation: Federation, network: Network, weights: Vector, fields: dict[str, Any]
+) -> tuple[Vector, Total]:
+    """The next weights, and the sum behind them. `fields` are those of a request."""
+    settings, sites, width = federation.settings, federation.sites(), network.backbone.width
+    scale = UpdateScale(
+        bits=16 if settings.compress_updates and len(sites) <= _MOST_SITES_IN_16_BITS else 32,
+        bound=_LARGEST_SQUARE,
+        total_weight=sum(fields["class_counts"].values()),
+    )
+    request = Refit(**fields, scale=scale)
+    triangle = {"second_moment": (scale.dtype, width * (width + 1) // 2)}
+    title, shapes = f"round {request.round}", request.shapes(width)
+    question = Question(title, request, {"weights": weights}, sites, shapes, triangle)
+    total = federation.exchange.sum(question)
+    counts = total.statistics()["train_counts"]
+    if not counts.all():
+        log.warning("The head stays as it was trained, as the sum for its refit lacks a class.")
+    if not counts.all() or len(counts) == 1:
+        return weights, total
+
+    flat = FlatWeights.for_training(network, settings)
+    flat.write(weights)
+    torch.manual_seed(derive_seed(settings.seed, "refit"))
+    fit_head(network, _gaussians(request, total, network), settings, keep_prototypes=True)
+    # The two heads err in opposite ways on rare classes. Shared prototypes let them be averaged.
+    return (weights + flat.read()) / 2, total
+
+
+def _gaussians(request: Refit, total: Total, network: Network) -> Gaussians:
+    """Of the raw features."""
+    sums, wire = total.statistics(), request.scale
+    sums["second_moment"] = wire.decode(total.vectors["second_moment"], 1).astype(np.float64)
+    counts, means, covariance = Gaussians.from_sums(sums, request.class_weights)
+    # Training wakes a few dead features. Their products may have wrapped, so they count as noise.
+    woken = torch.from_numpy(sums["squares"] > 0.99 * wire.bound * wire.total_weight)
+    means[:, woken] = covariance[woken] = covariance[:, woken] = 0
+    covariance.diagonal()[woken] = 1
+    mean, scale = network.feature_mean.double(), network.feature_scale.double()
+    return Gaussians(counts, means * scale + mean, covariance.mul_(scale).mul_(scale[:, None]))
