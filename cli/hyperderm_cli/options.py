@@ -11,6 +11,9 @@ Data = Annotated[
 ]
 Run = Annotated[Path, Argument(help="A run folder.", show_default=False)]
 Model = Annotated[Path, Argument(help="A model file or a run folder.", show_default=False)]
+ServerKitFolder = Annotated[
+    Path, Argument(metavar="KITS/server", help="The server's kit.", show_default=False)
+]
 Out = Annotated[
     Path | None,
     Option("--out", metavar="RUN", help="The folder to make. By default a new one under runs/."),

@@ -6,12 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hyperderm.progress import log
+from hyperderm_cli import options
 
 DEFAULT_PORT = 9092
 
-ServerKitFolder = Annotated[
-    Path, Argument(metavar="KITS/server", help="The server's kit.", show_default=False)
-]
 SiteName = Annotated[str, Argument(help="The site's name.", show_default=False)]
 SiteNames = Annotated[str, Option("--sites", metavar="a,b,c", help="The sites' names.")]
 
@@ -39,7 +37,7 @@ def provision(
 
 
 def add_site(
-    kit: ServerKitFolder,
+    kit: options.ServerKitFolder,
     name: SiteName,
     key: Annotated[
         Path | None, Option(metavar="FILE", help="The site's own site.pub, from make-key.")
@@ -59,7 +57,7 @@ def add_site(
     log.info("Enrolled %s. Give it the files in %s, %s.", name, folder, advice)
 
 
-def revoke_site(kit: ServerKitFolder, name: SiteName) -> None:
+def revoke_site(kit: options.ServerKitFolder, name: SiteName) -> None:
     """Withdraw a site's key, at once and for good."""
     from hyperderm_server.deployment import enrolment
     from hyperderm_server.deployment.kit import ServerKit
@@ -69,7 +67,7 @@ def revoke_site(kit: ServerKitFolder, name: SiteName) -> None:
 
 
 def renew(
-    kit: ServerKitFolder,
+    kit: options.ServerKitFolder,
     host: Annotated[str | None, Option(metavar="NAME", help="The server's new name.")] = None,
     port: Annotated[int | None, Option(metavar="N", min=1, max=65535, help="Its new port.")] = None,
 ) -> None:

@@ -5,12 +5,11 @@ from typing import Annotated
 from typer import Option
 
 from hyperderm_cli import options
-from hyperderm_cli.commands.provision import ServerKitFolder
 from hyperderm_cli.terminal import show
 
 
 def server(
-    kit: ServerKitFolder,
+    kit: options.ServerKitFolder,
     listen: Annotated[
         str | None,
         Option(
@@ -29,7 +28,7 @@ def server(
         serve(control, listen)
 
 
-def status(kit: ServerKitFolder, json: options.Json = False) -> None:
+def status(kit: options.ServerKitFolder, json: options.Json = False) -> None:
     """List the sites that are online, and the current run. Fails if no server runs."""
     from hyperderm_server.deployment.control import Control
     from hyperderm_server.deployment.kit import ServerKit

@@ -6,11 +6,10 @@ from typer import Option
 
 from hyperderm.progress import log
 from hyperderm_cli import options
-from hyperderm_cli.commands.provision import ServerKitFolder
 
 
 def submit(
-    kit: ServerKitFolder,
+    kit: options.ServerKitFolder,
     out: options.Out = None,
     taxonomy: options.Taxonomy = None,
     seed: options.Seed = None,
@@ -35,7 +34,7 @@ def submit(
     show_result(submit_run(control, settings, out, wait))
 
 
-def stop(kit: ServerKitFolder) -> None:
+def stop(kit: options.ServerKitFolder) -> None:
     """End the federation's current run. `hyperderm resume RUN` goes on with it."""
     from hyperderm_server.deployment.control import Control
     from hyperderm_server.deployment.kit import ServerKit
