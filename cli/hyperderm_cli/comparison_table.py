@@ -1,10 +1,9 @@
 """A comparison's findings on the terminal, with as many scores as fit its width."""
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from hyperderm_cli.terminal import show, stderr
+from hyperderm_cli.terminal import figures_table, show, stderr
 from hyperderm_server.report import page
 from hyperderm_simulation.comparison import tables
 from hyperderm_simulation.comparison.findings import Findings
@@ -28,12 +27,9 @@ def show_comparison(folder: ComparisonFolder, findings: Findings) -> None:
 
 
 def _for_terminal(table: page.Table) -> Table:
-    drawn = Table(
-        title=Text(table.title), box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True
-    )
-    drawn.add_column(table.headings[0], overflow="fold")
-    for heading in table.headings[1:]:
-        drawn.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", no_wrap=True)
+    subject, *headings = table.headings
+    in_two_lines = ("\n".join(heading.rsplit(" ", 1)) for heading in headings)
+    drawn = figures_table(table.title, in_two_lines, subject)
     for name, cells, _ in table.rows:
         drawn.add_row(Text(name), *(Text(f"{c.text}\n{c.detail}".strip()) for c in cells))
     return drawn

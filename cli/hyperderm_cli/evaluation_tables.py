@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from hyperderm.calibration.notice import notice
 from hyperderm.evaluation import Assessment, Evaluation
-from hyperderm_cli.terminal import show, stderr
+from hyperderm_cli.terminal import figures_table, show, stderr
 
 _NAMES = {
     "accuracy": "Accuracy",
@@ -55,10 +54,8 @@ def _groups_table(column: str, groups: Mapping[str, Assessment]) -> Table:
 
 
 def _table(title: str, *headings: str) -> Table:
-    table = Table(title=Text(title), box=box.SIMPLE_HEAD, title_justify="left")
-    table.add_column(overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = figures_table(title, headings)
+    table.collapse_padding = False
     return table
 
 

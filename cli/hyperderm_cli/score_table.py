@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from hyperderm.scores import Scores
-from hyperderm_cli.terminal import show, stderr
+from hyperderm_cli.terminal import figures_table, show, stderr
 from hyperderm_server.run_folder import RunFolder
 
 _COLUMNS = {
@@ -21,12 +20,7 @@ _COLUMNS = {
 
 
 def score_table(title: str, rows: Iterable[tuple[str, Scores]]) -> Table:
-    table = Table(
-        title=Text(title), box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True
-    )
-    table.add_column(overflow="fold")
-    for heading in ("Images", *_COLUMNS.values()):
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = figures_table(title, ["Images", *_COLUMNS.values()])
     for name, scores in rows:
         figures = [getattr(scores, key) for key in _COLUMNS]
         count = "-" if scores.n is None else f"{scores.n:,}"

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from rich import box
 from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -74,6 +75,17 @@ def showing_progress() -> Iterator[None]:
     finally:
         _display.clear()
         log.removeHandler(_display)
+
+
+def figures_table(title: str, headings: Iterable[str], subject: str = "") -> Table:
+    """Names, which may wrap, under `subject`; then figures, which never do."""
+    table = Table(
+        title=Text(title), box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True
+    )
+    table.add_column(subject, overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
 
 
 def show(*renderables: object) -> None:
