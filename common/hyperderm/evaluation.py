@@ -25,6 +25,7 @@ from hyperderm.model_file import ModelCard, TrainedModel, read_model
 from hyperderm.progress import advance, log
 from hyperderm.scores import Scores
 from hyperderm.settings import Settings
+from hyperderm.stored import MANIFEST_FILE_NAME
 
 MOST_GROUPS = 100
 _IMAGES_IN_A_STEP = 1024
@@ -181,7 +182,7 @@ def _warn_of_seen_images(dataset: Dataset, samples: Sequence[Sample], model: Pat
             "The data has no split column, so all of it is scored: training images included, "
             "if the model was trained on it."
         )
-    manifest = model / "images.csv"
+    manifest = model / MANIFEST_FILE_NAME
     if manifest.is_file():
         used = {sample.digest for sample in read_manifest(manifest) if sample.split != "test"}
         if seen := sum(sample.digest in used for sample in samples):

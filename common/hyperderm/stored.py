@@ -17,6 +17,7 @@ from hyperderm.errors import InputError
 from hyperderm.files import write_atomically
 
 MODEL_FILE_NAME = "model.safetensors"
+MANIFEST_FILE_NAME = "images.csv"
 
 Arrays = dict[str, NDArray[Any]]
 Description = TypeVar("Description", bound=BaseModel)

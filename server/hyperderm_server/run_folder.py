@@ -17,7 +17,7 @@ from hyperderm.errors import InputError
 from hyperderm.files import write_atomically
 from hyperderm.settings import Settings
 from hyperderm.settings.loading import check, parse_override, to_yaml
-from hyperderm.stored import MODEL_FILE_NAME, FileFormat
+from hyperderm.stored import MANIFEST_FILE_NAME, MODEL_FILE_NAME, FileFormat
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.records import Result, RoundRecord
 
@@ -70,7 +70,7 @@ class RunFolder:
         self.log = path / "log.jsonl"
         self.sites_log = path / "sites.log"
         self.checkpoint = path / "checkpoint.safetensors"
-        self.manifest = path / "images.csv"
+        self.manifest = path / MANIFEST_FILE_NAME
         self.predictions = path / "predictions.csv"
         self.figures = path / "figures"
         self.tensorboard = path / "tensorboard"

@@ -17,7 +17,7 @@ from hyperderm.network import Backbone
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, DataSettings, Machine
-from hyperderm.stored import MODEL_FILE_NAME
+from hyperderm.stored import MANIFEST_FILE_NAME, MODEL_FILE_NAME
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
@@ -56,7 +56,7 @@ class Archive:
         return self._samples[frame]
 
     def _read_samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
-        manifest, cores = self.folder / "images.csv", self._settings.cores
+        manifest, cores = self.folder / MANIFEST_FILE_NAME, self._settings.cores
         if manifest.exists():
             samples = read_manifest(manifest)
             restore(samples, frame, cores)
