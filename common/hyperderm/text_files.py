@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from hyperderm.errors import InputError
+from hyperderm.files import write_atomically
 
 MAX_YAML_BYTES = 1_000_000
 MAX_YAML_VALUES = 50_000
@@ -43,6 +44,18 @@ def spreadsheet_text(cell: str) -> str:
 def from_spreadsheet_text(cell: str) -> str:
     """The inverse of `spreadsheet_text`."""
     return cell.removeprefix("'")
+
+
+def write_spreadsheet(
+    path: Path, header: Iterable[str], rows: Iterable[Iterable[object]], *, private: bool = False
+) -> None:
+    """A CSV file that spreadsheets open as UTF-8, and in which no text becomes a formula."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row)
+    write_atomically(path, text.getvalue().encode("utf-8-sig", "surrogateescape"), private=private)
 
 
 def read_text(path: Path, max_bytes: int) -> str:

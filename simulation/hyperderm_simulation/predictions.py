@@ -1,7 +1,5 @@
 """A run's `predictions.csv`: what the final model made of each test image."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperderm.data import Sample
-from hyperderm.files import write_atomically
 from hyperderm.inference import class_numbers
 from hyperderm.model_file import ModelCard, TrainedModel
 from hyperderm.scores import Scores, score, tally
-from hyperderm.text_files import spreadsheet_text
+from hyperderm.text_files import write_spreadsheet
 
 _SITE_LOGITS = "test-logits.npy"
 
@@ -51,18 +48,12 @@ class Predictions:
         return score(tally(labels, logits, probabilities, taxonomy), taxonomy)
 
     def write(self, path: Path) -> None:
-        classes, text = self.card.taxonomy.classes, io.StringIO()
-        writer = csv.writer(text)
+        classes = self.card.taxonomy.classes
         numbered = [f"{kind}_{name}" for kind in ("p", "logit") for name in classes]
-        writer.writerow(["image", "lesion_id", "site", "truth", "label", *numbered])
+        header = ["image", "lesion_id", "site", "truth", "label", *numbered]
         probabilities = self.card.calibration.probabilities(self.logits)
-        for sample, chances, logits in zip(self.samples, probabilities, self.logits, strict=True):
-            names = (
-                sample.path,
-                sample.lesion,
-                sample.site,
-                sample.label,
-                classes[logits.argmax()],
-            )
-            writer.writerow([*(spreadsheet_text(str(name)) for name in names), *chances, *logits])
-        write_atomically(path, text.getvalue().encode("utf-8-sig", "surrogateescape"), private=True)
+        rows = (
+            [str(s.path), s.lesion, s.site, s.label, classes[logits.argmax()], *chances, *logits]
+            for s, chances, logits in zip(self.samples, probabilities, self.logits, strict=True)
+        )
+        write_spreadsheet(path, header, rows, private=True)

@@ -1,15 +1,13 @@
 """A run's `images.csv`: which image fell in which site and split."""
 
 import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
 from hyperderm.data.decoding import restore
 from hyperderm.data.sample import SPLITS, Sample
 from hyperderm.errors import InputError
-from hyperderm.files import write_atomically
-from hyperderm.text_files import from_spreadsheet_text, spreadsheet_text
+from hyperderm.text_files import from_spreadsheet_text, write_spreadsheet
 
 __all__ = ["read_manifest", "restore", "write_manifest"]
 
@@ -18,11 +16,7 @@ HEADER = ["image", "label", "lesion_id", "group", "site", "split", "digest"]
 
 def write_manifest(path: Path, samples: Iterable[Sample]) -> None:
     """Only its owner may read it, because file names and lesion ids can identify patients."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(HEADER)
-    writer.writerows([spreadsheet_text(str(cell)) for cell in sample] for sample in samples)
-    write_atomically(path, text.getvalue().encode("utf-8-sig", "surrogateescape"), private=True)
+    write_spreadsheet(path, HEADER, (map(str, sample) for sample in samples), private=True)
 
 
 def read_manifest(path: Path) -> list[Sample]:

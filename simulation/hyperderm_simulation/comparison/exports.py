@@ -1,12 +1,10 @@
 """The findings as JSON, CSV and LaTeX. Names stay text in each."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hyperderm.files import write_atomically
-from hyperderm.text_files import spreadsheet_text
+from hyperderm.text_files import write_spreadsheet
 from hyperderm_server.report.page import Table
 from hyperderm_server.report.wording import UNDEFINED
 from hyperderm_simulation.comparison.findings import COSTS, SCORES, VALIDATION, Difference, Findings
@@ -93,11 +91,4 @@ def _flattened(differences: Mapping[str, Difference]) -> Record:
 
 
 def _write_csv(path: Path, columns: Sequence[str], records: Iterable[Record]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns)
-    writer.writeheader()
-    for record in records:
-        writer.writerow(
-            {k: spreadsheet_text(v) if isinstance(v, str) else v for k, v in record.items()}
-        )
-    write_atomically(path, text.getvalue().encode("utf-8-sig"))
+    write_spreadsheet(path, columns, (map(record.get, columns) for record in records))
