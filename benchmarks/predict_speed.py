@@ -19,7 +19,7 @@ from harness import HYPERDERM, seconds_of, write_enlarged
 
 from hyperderm.cores import cores_up_to
 from hyperderm.data.images import find_images
-from hyperderm.model_file import read_model
+from hyperderm.model_file import read_card
 from hyperderm.stored import MODEL_FILE_NAME
 
 DISTINCT_FILES = 100
@@ -54,7 +54,7 @@ def write_jpegs(source: Path, folder: Path, size: tuple[int, int], count: int) -
 
 def compare(model: Path, source: Path, size: tuple[int, int], count: int) -> None:
     weights = model / MODEL_FILE_NAME if model.is_dir() else model
-    shape = read_model(weights).card.architecture
+    shape = read_card(weights).architecture
     with tempfile.TemporaryDirectory() as folder:
         write_jpegs(source, Path(folder, "images"), size, count)
         options = [folder, weights, cores_up_to(None), shape.backbone, *shape.image_size]

@@ -23,7 +23,7 @@ Taxonomy = Annotated[
     Option("--taxonomy", metavar="FILE", help="The tree of diagnoses: YAML, or one path a row."),
 ]
 Seed = Annotated[int | None, Option("--seed", metavar="N", help="The same seed, the same model.")]
-Rounds = Annotated[int | None, Option("--rounds", metavar="N", help="Rounds of training.")]
+Rounds = Annotated[int | None, Option("--rounds", metavar="N", help="Rounds after the warm start.")]
 Config = Annotated[
     str | None,
     Option("--config", metavar="FILE_OR_PRESET", help="A settings file, or the name of a preset."),

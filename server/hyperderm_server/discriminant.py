@@ -64,11 +64,15 @@ def discriminant(standard: Gaussians) -> Discriminant:
     width, images = len(covariance), counts.sum()
     shrinkage = float(0.3 + 0.6 * width / (width + images))
     shrunk = covariance.lerp(torch.eye(width).double(), shrinkage)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(shrunk))
+    root, failed = torch.linalg.cholesky_ex(shrunk)
+    if failed:  # features so faint that the wire's rounding outweighs them
+        root = shrunk = covariance = torch.eye(width).double()
+        shrinkage = 1
+    inverse = torch.cholesky_inverse(root)
     toward_classes = inverse @ means.T
 
     fitted_directions = (inverse * covariance).sum()
-    optimism = 1 / (1 - (1 - shrinkage) * fitted_directions / images)
+    optimism = 1 / (1 - (1 - shrinkage) * fitted_directions / images).clamp_min(0.01)
     scores = means @ toward_classes
     own_error = _MARGIN * optimism * fitted_directions / counts
     scores -= own_error.minimum(0.6 * scores.diagonal()).diag()

@@ -92,8 +92,13 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
     if earlier is None:
         return False
     card = earlier.card
-    if card.taxonomy != taxonomy or card.architecture != network.backbone.architecture:
-        log.info("The earlier model has other classes or another head: only its backbone is kept.")
+    now = network.backbone.architecture
+    differing = [key for key, value in card.architecture if getattr(now, key) != value]
+    differing += ["classes"] * (card.taxonomy != taxonomy)
+    if differing:
+        log.info(
+            "The earlier model differs in %s: only its backbone is kept.", ", ".join(differing)
+        )
         return False
     network.load_state_dict(earlier.network.state_dict())
     return True

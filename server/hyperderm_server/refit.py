@@ -19,15 +19,19 @@ from hyperderm_server.exchange import Question, Total
 from hyperderm_server.federation import Federation
 from hyperderm_server.head_fitting import fit_head
 
-_LARGEST_SQUARE = 16  # of a standardized feature, on average
+_SMALLEST_VARIANCE, _LARGEST_SQUARE = 0.01, 16  # of a standardized feature
 _MOST_SITES_IN_16_BITS = 30  # each adds its own rounding
 
 
 def refit(
-    federation: Federation, network: Network, weights: Vector, fields: dict[str, Any]
+    federation: Federation,
+    sites: list[str],
+    network: Network,
+    weights: Vector,
+    fields: dict[str, Any],
 ) -> tuple[Vector, Total]:
-    """The next weights, and the sum behind them. `fields` are those of a request."""
-    settings, sites, width = federation.settings, federation.sites(), network.backbone.width
+    """The next weights, and the sum behind them. `sites` are the survey's, `fields` a request's."""
+    settings, width = federation.settings, network.backbone.width
     scale = UpdateScale(
         bits=16 if settings.compress_updates and len(sites) <= _MOST_SITES_IN_16_BITS else 32,
         bound=_LARGEST_SQUARE,
@@ -37,10 +41,11 @@ def refit(
     triangle = {"second_moment": (scale.dtype, width * (width + 1) // 2)}
     title, shapes = f"round {request.round}", request.shapes(width)
     question = Question(title, request, {"weights": weights}, sites, shapes, triangle)
-    total = federation.exchange.sum(question)
+    all_there = set(sites) <= set(federation.sites())
+    total = federation.exchange.sum(question) if all_there else Total(question)
     counts = total.statistics()["train_counts"]
     if not counts.all():
-        log.warning("The head stays as it was trained, as the sum for its refit lacks a class.")
+        log.warning("The head stays as it was trained, since its refit lacks some of the sites.")
     if not counts.all() or len(counts) == 1:
         return weights, total
 
@@ -57,9 +62,11 @@ def _gaussians(request: Refit, total: Total, network: Network) -> Gaussians:
     sums, wire = total.statistics(), request.scale
     sums["second_moment"] = wire.decode(total.vectors["second_moment"], 1).astype(np.float64)
     counts, means, covariance = Gaussians.from_sums(sums, request.class_weights)
-    # Training wakes a few dead features. Their products may have wrapped, so they count as noise.
+    # Training wakes a few features, whose products may have wrapped, and kills a few, of which
+    # only rounding is left. Both count as noise.
     woken = torch.from_numpy(sums["squares"] > 0.99 * wire.bound * wire.total_weight)
-    means[:, woken] = covariance[woken] = covariance[:, woken] = 0
-    covariance.diagonal()[woken] = 1
+    lost = woken | (covariance.diagonal() < _SMALLEST_VARIANCE)
+    means[:, lost] = covariance[lost] = covariance[:, lost] = 0
+    covariance.diagonal()[lost] = 1
     mean, scale = network.feature_mean.double(), network.feature_scale.double()
     return Gaussians(counts, means * scale + mean, covariance.mul_(scale).mul_(scale[:, None]))

@@ -113,10 +113,14 @@ def test_a_masked_refit_gives_the_same_bits(tmp_path, data):
     assert masked.rounds[4].val == plain.rounds[4].val != masked.rounds[3].val
 
 
-def test_no_refit_is_summed_without_a_site_of_the_survey(clinics):
-    clinics.lose("d", "mask", during("train", 3), for_good=True)
+@pytest.mark.parametrize("for_good", [False, True])
+def test_no_waiver_lets_a_refit_be_summed_without_a_site_of_the_survey(tmp_path, data, for_good):
+    waived = Policy(allow_repeated_survey=True, allow_repeated_exchange=True)
+    clinics = Clinics(tmp_path, data, waived)
+    when = during("train", 3) if for_good else during("refit", 4)
+    clinics.lose("d", "mask", when, for_good=for_good)
     *_, trained, last = clinics.run(rounds=4).rounds
-    assert trained.sites == list("abc") and last.sites == []
+    assert last.sites == []
     assert last.val == trained.val
 
 

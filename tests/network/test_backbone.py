@@ -67,7 +67,7 @@ def test_frozen_stages_are_not_among_the_weights_that_travel_back():
 
 
 @pytest.mark.parametrize(
-    ("name", "blocks"), [("mobilenetv3_large_100", 15), ("resnet18", 8), ("test_vit", 6)]
+    ("name", "blocks"), [("mobilenetv3_large_100", 15), ("resnet18", 1 + 8), ("test_vit", 6)]
 )
 def test_features_come_from_every_block_and_keep_to_their_limit(name, blocks):
     backbone = Backbone(small(name, most_features=500))
@@ -77,7 +77,17 @@ def test_features_come_from_every_block_and_keep_to_their_limit(name, blocks):
 
 def test_a_backbone_without_residual_blocks_gives_its_stages():
     maps = Backbone(small("densenet121")).maps(torch.zeros(1, 3, 64, 64))
-    assert maps.pooled is maps.stages
+    assert list(map(id, maps.pooled)) == list(map(id, maps.stages))
+
+
+@pytest.mark.parametrize(
+    "name", ["tiny_vit_5m_224", "pvt_v2_b0", "mobilevit_xxs", "mobilenetv4_conv_small"]
+)
+def test_blocks_in_any_layout_cover_every_stage_and_take_crops(name):
+    backbone = Backbone(Architecture(backbone=name))
+    maps = backbone.maps(torch.zeros(2, 3, 128, 128))
+    assert backbone.pool(maps.pooled).shape == (2, backbone.width)
+    assert {each.shape[2:] for each in maps.pooled} == {each.shape[2:] for each in maps.stages}
 
 
 def test_block_features_tell_the_centre_from_the_edge():

@@ -42,6 +42,14 @@ def test_classes_that_look_the_same_give_no_direction():
     assert discriminant(Gaussians(*(each.double() for each in same))).directions.shape == (4, 0)
 
 
+def test_a_covariance_spoilt_by_rounding_still_gives_directions():
+    means, spoilt = torch.tensor([[1.0, 0], [-1, 0]]), torch.tensor([[1.0, 50], [50, 1]])
+    found = discriminant(
+        Gaussians(torch.tensor([9.0, 9]).double(), means.double(), spoilt.double())
+    )
+    assert (means.double() @ found.directions * found.centres).min() > 0
+
+
 @pytest.fixture(scope="module")
 def refitted(begin):
     return begin(**TRAINING).train()
@@ -61,14 +69,14 @@ def test_the_last_round_fits_the_head_and_leaves_the_backbone(refitted):
     assert {name.split(".")[0] for name in changed} == {"head", "feature_mean", "feature_scale"}
 
 
-def test_the_refit_sees_the_pooled_features_and_ignores_any_that_overflow():
+def test_the_refit_sees_the_pooled_features_and_ignores_any_out_of_range():
     random, labels = np.random.default_rng(0), np.repeat([0, 1], [90, 10])
-    features = (random.normal(size=(100, 3)) + labels[:, None]).astype(np.float32) * [1, 2, 9]
+    features = (random.normal(size=(100, 4)) + labels[:, None]) * [1, 2, 9, 0.01]
     scale = UpdateScale(bits=16, bound=16, total_weight=100)
     request = Refit.model_construct(recipe=Recipe(), class_counts={"a": 90, "b": 10}, scale=scale)
-    weights, wire = request.class_weights, np.zeros(6, np.int16)
+    weights, wire = request.class_weights, np.zeros(10, np.int16)
     for site in np.split(np.arange(100), [50, 98]):  # the last has two large images
-        moments = feature_moments([features[site]], labels[site], weights, 3)
+        moments = feature_moments([features[site]], labels[site], weights, 4)
         wire += scale.encode_term(moments["second_moment"])
     sums = {
         "train_counts": np.array([90.0, 10.0]),
@@ -76,14 +84,14 @@ def test_the_refit_sees_the_pooled_features_and_ignores_any_that_overflow():
         "squares": weights[labels] @ features**2,
     }
     total = SimpleNamespace(statistics=lambda: sums, vectors={"second_moment": wire})
-    network = SimpleNamespace(feature_mean=torch.zeros(3), feature_scale=torch.ones(3))
+    network = SimpleNamespace(feature_mean=torch.zeros(4), feature_scale=torch.ones(4))
     _, means, covariance = refit._gaussians(request, total, network)
 
     within = features - (sums["class_sums"] / sums["train_counts"][:, None])[labels]
     expected = np.cov(within.T, aweights=weights[labels], bias=True)
     assert weights[1] == pytest.approx(3 * weights[0])
     np.testing.assert_allclose(covariance[:2, :2], expected[:2, :2], atol=2e-3)
-    assert covariance[2].tolist() == [0, 0, 1] and not means[:, 2].any()
+    assert covariance[2:].tolist() == np.eye(4)[2:].tolist() and not means[:, 2:].any()
 
 
 def test_a_refit_that_lacks_a_class_keeps_the_trained_head(begin):

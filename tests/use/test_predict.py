@@ -167,6 +167,13 @@ def test_the_heat_map_finds_the_evidence():
     assert heat_maps(network, Maps([last], [last]))[0].nonzero().tolist() == [[1, 2]]
 
 
+def test_the_heat_map_of_an_even_picture_is_empty():
+    network = untrained().network
+    maps = network.backbone.maps(torch.zeros(1, 3, 64, 64))
+    even = [torch.randint(9, (1, each.shape[1], 1, 1)) + 0 * each.detach() for each in maps.pooled]
+    assert not heat_maps(network, Maps(maps.stages, even)).any()
+
+
 def test_a_class_called_malignant_keeps_its_column():
     paths = [("benign",), ("malignant", "malignant"), ("malignant", "mel")]
     row = rows_of(untrained(Taxonomy.from_paths(paths)))

@@ -13,7 +13,7 @@ from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Refit, Survey, Train
 from hyperderm_client.policy import Policy
 
-SURVEY = "survey"
+SURVEY, REFIT = "survey", "refit"
 
 
 class _Entry(Checked):
@@ -26,12 +26,12 @@ _FORMAT = FileFormat("ledger", 1, _Entry)
 def subject_of(request: AnyRequest, arrays: Arrays) -> str:
     """What an answer is about. It takes in as little as it can, so that little can disguise it.
 
-    All surveys and refits are one subject, as they hold the same class counts. A score is about a
-    split and the weights; an update is about the weights and the random draw. The run's name, the
-    scales and the other settings do not count.
+    All surveys are one subject, and so are all refits. A score is about a split and the weights; an
+    update is about the weights and the random draw. The run's name, the scales and the other
+    settings do not count.
     """
     if isinstance(request, Survey | Refit):
-        return SURVEY
+        return request.kind
     digest = sha256(arrays["weights"].data)
     if isinstance(request, Train):
         return f"train-{request.recipe.seed}-{request.round}-{digest.hexdigest()}"
@@ -45,10 +45,8 @@ class Ledger:
     def conflict(self, subject: str, sites: frozenset[str]) -> frozenset[str] | None:
         """The sites of an earlier sum, if that forbids one over `sites`."""
         policy, file = self._policy, self._file(subject)
-        waived = (
-            policy.allow_repeated_survey if subject == SURVEY else policy.allow_repeated_exchange
-        )
-        if waived or not file.exists():
+        waivers = {SURVEY: policy.allow_repeated_survey, REFIT: False}
+        if waivers.get(subject, policy.allow_repeated_exchange) or not file.exists():
             return None
         earlier = frozenset(_FORMAT.read(file)[0].sites)
         return None if earlier == sites else earlier
@@ -58,4 +56,5 @@ class Ledger:
         _FORMAT.write(self._file(subject), _Entry(sites=sorted(sites)), {}, private=True)
 
     def _file(self, subject: str) -> Path:
-        return self._folder / f"{subject}.safetensors"
+        """A refit repeats the survey's class counts, so it is bound to the last survey's sites."""
+        return self._folder / f"{SURVEY if subject == REFIT else subject}.safetensors"

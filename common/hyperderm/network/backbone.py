@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hyperderm.errors import InputError, nearest
-from hyperderm.network.blocks import block_features, block_outputs, tap_blocks
+from hyperderm.network.blocks import block_features, block_maps, block_outputs, tap_blocks
 from hyperderm.network.folding import folded_twin, spatial_mean
 from hyperderm.settings import Architecture
 
@@ -64,16 +64,14 @@ class Backbone(nn.Module):
             output = self._run(normal.contiguous(memory_format=torch.channels_last))
         if isinstance(output, Tensor):  # a model that shows only its pooled output
             stages = [output[:, :, None, None]]
+        elif getattr(self.model, "output_fmt", None) == "NHWC":
+            stages = [each.permute(0, 3, 1, 2) for each in output]
         else:
-            stages = list(map(self._channels_first, output))
+            stages = list(output)
         if self.architecture.features in ("last", "flatten"):
             return Maps(stages, stages[-1:])
-        grid = stages[-1].shape[2:]
-        tokens = [each for each in blocks if each.ndim == 3 and each.shape[1] >= grid.numel()]
-        # A transformer's class token comes before those that have a place.
-        grids = [each[:, -grid.numel() :].mT.unflatten(2, grid) for each in tokens]
-        planes = [self._channels_first(each) for each in blocks if each.ndim == 4]
-        return Maps(stages, planes + grids or stages)
+        is_blocks = self.architecture.features == "blocks"
+        return Maps(stages, block_maps(blocks, stages) if is_blocks else stages)
 
     def pool(self, maps: list[Tensor]) -> Tensor:
         match self.architecture.features:
@@ -106,10 +104,6 @@ class Backbone(nn.Module):
         parameters, totals = list(self.parameters()), [each.sum() for each in maps]
         slopes = torch.autograd.grad(totals, parameters, retain_graph=True, allow_unused=True)
         return {each for each, slope in zip(parameters, slopes, strict=True) if slope is not None}
-
-    def _channels_first(self, maps: Tensor) -> Tensor:
-        is_last = getattr(self.model, "output_fmt", None) == "NHWC"
-        return maps.permute(0, 3, 1, 2) if is_last else maps
 
     def _blank_picture(self) -> Tensor:
         return self.pixel_mean.new_zeros(1, 3, *self.architecture.image_size)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 _CENTRE = 0.17  # the deviation of the Gaussian window, as a share of the side
 _STATISTICS = 4
+_MOST_EXTRA_TOKENS = 8  # a transformer's class token and registers, which have no place
 
 # Not on the model, since threads share that.
 _outputs: ContextVar[list[Tensor] | None] = ContextVar("block outputs", default=None)
@@ -33,6 +34,26 @@ def block_outputs() -> Iterator[list[Tensor]]:
         _outputs.reset(token)
 
 
+def block_maps(outputs: list[Tensor], stages: list[Tensor]) -> list[Tensor]:
+    """The outputs that lie on a stage's grid, after the stages that have none, as N x C x H x W."""
+    grids = [each.shape[2:] for each in stages]
+    of_pictures = [each for each in outputs if each.shape[0] == stages[0].shape[0]]
+    maps = [found for each in of_pictures if (found := _as_map(each, grids)) is not None]
+    covered = [each.shape[2:] for each in maps]
+    return [each for each in stages if each.shape[2:] not in covered] + maps
+
+
+def _as_map(output: Tensor, grids: list[torch.Size]) -> Tensor | None:
+    if output.shape[2:] in grids:
+        return output
+    if output.ndim == 4 and output.shape[1:3] in grids:
+        return output.permute(0, 3, 1, 2)
+    for grid in grids if output.ndim == 3 else ():
+        if 0 <= output.shape[1] - grid.numel() <= _MOST_EXTRA_TOKENS:
+            return output[:, -grid.numel() :].mT.unflatten(2, grid)
+    return None
+
+
 def block_features(maps: list[Tensor], most: int) -> Tensor:
     """Statistics of N x C x H x W maps. To stay near `most`, the maps take turns with channels."""
     turns = math.ceil(_STATISTICS * sum(each.shape[1] for each in maps) / most)
@@ -42,7 +63,7 @@ def block_features(maps: list[Tensor], most: int) -> Tensor:
         first, last = (channels * (number % turns + end) // turns for end in (0, 1))
         # Channels stay last, as a gradient in another order would slow all layers below.
         places = each.permute(0, 2, 3, 1).flatten(1, 2)[:, :, first:last]
-        features += _statistics(places, _window(height, width).to(places))
+        features += _statistics(places, _window(height, width, each.device).to(each.dtype))
     return torch.cat([each.float() for each in features], dim=1)
 
 
@@ -55,8 +76,10 @@ def _statistics(places: Tensor, window: Tensor) -> list[Tensor]:
     return [mean, deviation, window @ offsets, window @ distances - deviation]
 
 
-def _window(height: int, width: int) -> Tensor:
-    rows, columns = ((torch.arange(side) + 0.5) / side - 0.5 for side in (height, width))
+def _window(height: int, width: int, device: torch.device) -> Tensor:
+    rows, columns = (
+        (torch.arange(side, device=device) + 0.5) / side - 0.5 for side in (height, width)
+    )
     return (-(rows[:, None] ** 2 + columns**2) / (2 * _CENTRE**2)).flatten().softmax(dim=0)
 
 

@@ -21,9 +21,11 @@ def heat_maps(network: Network, seen: Maps) -> Tensor | None:
         logits = network.classify(network.backbone.pool(maps))
         margins = logits.amax(dim=1) - logits.mean(dim=1)
         slopes = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
+    # Without each channel's mean, which would only redraw the window of the centre's features.
+    contrasts = [each - each.mean(dim=(2, 3), keepdim=True) for each in seen.pooled]
     evidence = [
         adaptive_avg_pool2d((slope * each).sum(dim=1), (height, width)) * each.shape[2:].numel()
-        for slope, each in zip(slopes, seen.pooled, strict=True)
+        for slope, each in zip(slopes, contrasts, strict=True)
     ]
     heat = torch.stack(evidence).sum(dim=0)
     heat = (heat - heat.mean(dim=(1, 2), keepdim=True)).relu()

@@ -25,6 +25,10 @@ def load_settings(
     return check(Settings, _anchored(values, Path.cwd()))
 
 
+def is_path(key: str, value: Any) -> bool:
+    return key in PATH_KEYS and value not in (None, *NAMED_WEIGHTS)
+
+
 def with_overrides(given: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
     """`columns.label=dx` changes one entry of a mapping and keeps the others."""
     values = dict(given)

@@ -219,7 +219,7 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     decay_rounds: int = Field(15, ge=1)
     """Rounds between the drops of `step`; rounds with no better validation loss for `plateau`."""
     early_stop_rounds: int | None = Field(None, ge=1)
-    """Stop after this many rounds with no better model."""
+    """Stop after this many rounds with no better model, and so without the refit."""
     clients_per_round: int | None = Field(None, ge=1)
     """Sites drawn to train in a round; all by default."""
     quorum: float = Field(0.5, gt=0, le=1)

@@ -10,7 +10,7 @@ from hyperderm.model_file import TrainedModel
 from hyperderm.network.heads import HyperbolicHead, PrototypeHead
 from hyperderm.network.losses import distortion
 from hyperderm.scores import Scores
-from hyperderm.settings.loading import NAMED_WEIGHTS, PATH_KEYS
+from hyperderm.settings.loading import is_path
 from hyperderm.settings.schema import Checked
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.records import Holding
@@ -83,7 +83,7 @@ def provenance(
 
 def _told(key: str, value: object) -> str:
     """A path can name a patient or a clinic's disks, so the report only says that one was given."""
-    if key in PATH_KEYS and value not in (None, *NAMED_WEIGHTS):
+    if is_path(key, value):
         return "(a path)"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

@@ -18,7 +18,7 @@ Kind = Literal["centralized", "federated", "alone"]
 
 _ONLY_FEDERATED = {
     *("strategy", "proximal_mu", "server_lr", "server_momentum", "keep_optimizer"),
-    *("clients_per_round", "quorum", "masking", "processes"),
+    *("clients_per_round", "quorum", "masking", "compress_updates", "processes"),
 }
 
 

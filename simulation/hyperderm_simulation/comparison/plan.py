@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from hyperderm.errors import InputError
 from hyperderm.settings import DataSettings, Settings, load_settings
-from hyperderm.settings.loading import NAMED_WEIGHTS, PATH_KEYS, check, parse_override
+from hyperderm.settings.loading import check, is_path, parse_override
 
 
 class Variant(NamedTuple):
@@ -38,7 +38,7 @@ class Plan(BaseModel):
         return variants
 
     def _told(self, key: str, value: Any) -> str:
-        if key in PATH_KEYS and value not in (None, *NAMED_WEIGHTS):
+        if is_path(key, value):
             return f"file {self.vary[key].index(value) + 1}"  # a report holds no path
         if isinstance(value, list):
             return "x".join(map(str, value))
