@@ -7,16 +7,18 @@ Finished runs in RESULTS are kept, and shared by the studies. Runs side by side 
 
 import argparse
 import json
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple, get_args
 
 from hyperderm.cores import cores_up_to
-from hyperderm.settings import load_settings
+from hyperderm.settings import Settings, load_settings
 from hyperderm.settings.schema import Method, StrategyName
+from hyperderm_server.run_folder import RunFolder
+from hyperderm_simulation.comparison.plan import differences
+from hyperderm_simulation.runs import resume_run, start_run
 
 CENTRAL = "central"
 SMALL = "image_size=96 rounds=6"
@@ -32,10 +34,21 @@ class Study(NamedTuple):
     seeds: int = 1
 
 
+class Run(NamedTuple):
+    settings: Settings
+    is_central: bool
+
+    @property
+    def name(self) -> str:
+        """How it departs from the defaults."""
+        kind = CENTRAL if self.is_central else "federated"
+        return " ".join([kind, *differences(self.settings, load_settings())])
+
+
 STUDIES = {
     "central-tuning": Study(CENTRAL, ["", "backbone_lr=2e-4", "train_crop=1"]),
     "central": Study("", ["", CENTRAL], "test", 3),
-    "hierarchy": Study("", ["", "method=linear"], "test", 3),
+    "hierarchy": Study("", ["", "method=linear"], "test"),
     "methods": Study(SMALL, [f"method={each}" for each in get_args(Method)], "test", 3),
     "strategies": Study(SMALL, [f"strategy={each}" for each in get_args(StrategyName)], "test"),
     "geometry": Study(
@@ -69,22 +82,22 @@ COLUMNS = {
 }
 
 
-def run_once(words: list[str], given: argparse.Namespace) -> Path:
-    """The run's folder, which is named by how it departs from the defaults."""
-    from hyperderm_server.run_folder import RunFolder
-    from hyperderm_simulation.comparison.plan import differences
-    from hyperderm_simulation.runs import resume_run, start_run
+def runs_of(study: Study, row: str) -> list[Run]:
+    """One for each seed."""
+    words = f"{study.base} {row}".split()
+    settings = load_settings(None, [word for word in words if word != CENTRAL])
+    return [Run(settings.changed(seed=seed), CENTRAL in words) for seed in range(study.seeds)]
 
-    chosen = load_settings(None, [word for word in words if word != CENTRAL])
-    name = [CENTRAL if CENTRAL in words else "federated", *differences(chosen, load_settings())]
-    run = RunFolder(given.results / " ".join(name))
-    if not run.exists():
+
+def finish(run: Run, given: argparse.Namespace) -> Path:
+    folder = RunFolder(given.results / run.name)
+    if not folder.exists():
         cores = max(1, cores_up_to(None) // given.jobs)
         own = {"data": given.table, "taxonomy": given.taxonomy, "cores": cores, "processes": cores}
-        start_run(chosen.changed(**own), run.path, centralized=CENTRAL in words)
-    elif not run.is_finished():
-        resume_run(run)
-    return run.path
+        start_run(run.settings.changed(**own), folder.path, centralized=run.is_central)
+    elif not folder.is_finished():
+        resume_run(folder)
+    return folder.path
 
 
 def figures(folder: Path, split: str) -> dict[str, float]:
@@ -95,14 +108,11 @@ def figures(folder: Path, split: str) -> dict[str, float]:
     return scores | {"seconds": result["seconds"]}
 
 
-def print_table(study: Study, given: argparse.Namespace, pool: ProcessPoolExecutor) -> None:
-    seeds = range(study.seeds)
-    runs = [f"{study.base} {row} seed={seed}".split() for row in study.rows for seed in seeds]
-    folders = pool.map(partial(run_once, given=given), runs)
+def print_table(study: Study, folders: dict[str, Future[Path]]) -> None:
     print(f"| `{study.base}`, on {study.split} | {' | '.join(COLUMNS.values())} | Seconds |")
     print("|---" * (len(COLUMNS) + 2) + "|")
     for row in study.rows:
-        by_seed = [figures(next(folders), study.split) for _ in seeds]
+        by_seed = [figures(folders[run.name].result(), study.split) for run in runs_of(study, row)]
         cells = [summary([each[key] for each in by_seed]) for key in COLUMNS]
         seconds = fmean(each["seconds"] for each in by_seed)
         print(f"| `{row or 'none'}` | {' | '.join(cells)} | {seconds:.0f} |", flush=True)
@@ -119,9 +129,12 @@ def main() -> None:
     parser.add_argument("studies", nargs="+", choices=STUDIES)
     parser.add_argument("--jobs", type=int, default=cores_up_to(None))
     given = parser.parse_args()
+    studies = [STUDIES[name] for name in given.studies]
+    runs = {run.name: run for each in studies for row in each.rows for run in runs_of(each, row)}
     with ProcessPoolExecutor(given.jobs, get_context("spawn")) as pool:
-        for name in given.studies:
-            print_table(STUDIES[name], given, pool)
+        folders = {name: pool.submit(finish, run, given) for name, run in runs.items()}
+        for study in studies:
+            print_table(study, folders)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The last round: fit the head again, on the pooled statistics of the trained features.
 
-No site's training sees the sites side by side. These statistics do, as in Luo 2021.
+No site's training sees the sites side by side. These statistics do.
 """
 
 from typing import Any
