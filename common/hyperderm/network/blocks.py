@@ -50,7 +50,7 @@ def _as_map(output: Tensor, grids: list[torch.Size]) -> Tensor | None:
         return output.permute(0, 3, 1, 2)
     for grid in grids if output.ndim == 3 else ():
         if 0 <= output.shape[1] - grid.numel() <= _MOST_EXTRA_TOKENS:
-            return output[:, -grid.numel() :].mT.unflatten(2, grid)
+            return torch.unflatten(output[:, -grid.numel() :].mT, 2, grid)
     return None
 
 
