@@ -106,6 +106,6 @@ def _outputs(network: Network, samples: Sequence[Sample]) -> _Outputs:
         )
 
     frame, device = Frame.of(backbone.architecture), network.feature_mean.device
-    batches = list(apply_in_batches(side_by_side, samples, frame, device))
-    rows = np.concatenate(batches or [np.empty((0, classes + sum(backbone.stage_widths)), "f4")])
+    none = np.empty((0, classes + sum(backbone.stage_widths)), np.float32)
+    rows = np.concatenate([none, *apply_in_batches(side_by_side, samples, frame, device)])
     return _Outputs(rows[:, :classes], rows[:, classes:])

@@ -94,7 +94,8 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
     card = earlier.card
     now = network.backbone.architecture
     differing = [key for key, value in card.architecture if getattr(now, key) != value]
-    differing += ["classes"] * (card.taxonomy != taxonomy)
+    if card.taxonomy != taxonomy:
+        differing.append("classes")
     if differing:
         log.info(
             "The earlier model differs in %s: only its backbone is kept.", ", ".join(differing)
