@@ -46,7 +46,9 @@ class Run(NamedTuple):
 
 
 STUDIES = {
-    "central-tuning": Study(CENTRAL, ["", "backbone_lr=2e-4", "train_crop=1"]),
+    "central-tuning": Study(
+        CENTRAL, ["", *(f"backbone_lr={each}" for each in (2e-4, 8e-4, 1.6e-3)), "lr=1e-3"]
+    ),
     "central": Study("", ["", CENTRAL], "test", 3),
     "hierarchy": Study("", ["", "method=linear"], "test"),
     "methods": Study(SMALL, [f"method={each}" for each in get_args(Method)], "test", 3),
@@ -63,10 +65,16 @@ STUDIES = {
     "ingredients": Study(
         SMALL,
         [
-            *("", "features=stages", "features=last", "warm_start=false lr=2e-3", "refit=false"),
-            *("resample_power=0", "adjust_logits=false", "augmentation=none", "dropout=0"),
-            *("warm_up_steps=0", "train_crop=1", "frozen_stages=0", "freeze_batch_norm=false"),
-            *("freeze_depthwise=false", "mixed_precision=false", "compress_updates=false"),
+            *("", "features=last", "warm_start=false lr=2e-3", "refit=false", "dropout=0"),
+            *("train_crop=1", "frozen_stages=0", "freeze_batch_norm=false"),
+            *("freeze_depthwise=false", "compress_updates=false"),
+        ],
+    ),
+    "fine-ingredients": Study(
+        "",
+        [
+            *("rounds=20", "warm_up_steps=0", "resample_power=0", "augmentation=none"),
+            *("adjust_logits=false", "features=stages", "", "seed=1", "seed=2"),
         ],
     ),
 }
@@ -86,7 +94,8 @@ def runs_of(study: Study, row: str) -> list[Run]:
     """One for each seed."""
     words = f"{study.base} {row}".split()
     settings = load_settings(None, [word for word in words if word != CENTRAL])
-    return [Run(settings.changed(seed=seed), CENTRAL in words) for seed in range(study.seeds)]
+    seeds = range(settings.seed, settings.seed + study.seeds)
+    return [Run(settings.changed(seed=seed), CENTRAL in words) for seed in seeds]
 
 
 def finish(run: Run, given: argparse.Namespace) -> Path:

@@ -1,8 +1,9 @@
 """hyperderm's defaults against stock Flower, on the benchmark table. Needs Linux and root.
 
-    python benchmarks/versus_stock.py TABLE TAXONOMY RESULTS --seeds 3 --stock-seeds 3
+    python benchmarks/versus_stock.py TABLE TAXONOMY RESULTS [--seeds N]
 
-Each run starts with an empty image cache. Finished runs in RESULTS are kept.
+Each run starts with an empty image cache. Finished runs in RESULTS are kept, so to time a
+change again, delete hyperderm's and one of stock's.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import os
 import tempfile
 import time
 from contextlib import suppress
+from operator import or_
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -90,6 +92,16 @@ def mean_curve(runs: list[Run]) -> list[tuple[float, float]]:
     ]
 
 
+def at_fastest_pace(runs: list[Run]) -> list[Run]:
+    """Each seed's scores with the fastest seed's times: a slow hour must not weaken stock."""
+    fastest = min(runs, key=lambda run: run.seconds)
+    times = [{"seconds": line["seconds"]} for line in fastest.rounds]
+    return [
+        run._replace(rounds=list(map(or_, run.rounds, times)), seconds=fastest.seconds)
+        for run in runs
+    ]
+
+
 def figures(runs: list[Run], goal: float) -> dict[str, float]:
     curve = mean_curve(runs)
     last = max(n for n, line in enumerate(runs[0].rounds) if line.get("steps") != 0)  # no refit
@@ -116,7 +128,6 @@ def main() -> None:
     for name in ("table", "taxonomy", "results"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--stock-seeds", type=int, default=3)
     given = parser.parse_args()
     given.results.mkdir(parents=True, exist_ok=True)
 
@@ -130,7 +141,7 @@ def main() -> None:
         return Run(*json.loads(file.read_text()))
 
     ours = [kept("hyperderm", seed) for seed in range(given.seeds)]
-    stock = [kept("stock", seed) for seed in range(given.stock_seeds)]
+    stock = at_fastest_pace([kept("stock", seed) for seed in range(given.seeds)])
     goal = max(score for _, score in mean_curve(stock))
     print("| | Stock Flower | hyperderm |\n|---|---|---|")
     for (name, theirs), own in zip(
