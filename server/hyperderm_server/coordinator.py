@@ -107,7 +107,9 @@ class Coordinator:
         started = time.monotonic()
         if number > self._settings.training_rounds:
             trained, fields = self._checkpoint.weights, strategy.request_fields(number)
-            weights, total = refit(self._federation, sites, self._network, trained, fields)
+            weights, total = refit(
+                self._federation, sites, self._network, self._flat, trained, fields
+            )
             arrays = ArrayRecord([weights])
             sites, sent_before, left_out = sorted(total.public), 0, _reasons(total)
         elif number:

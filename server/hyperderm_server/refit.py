@@ -27,6 +27,7 @@ def refit(
     federation: Federation,
     sites: list[str],
     network: Network,
+    flat: FlatWeights,
     weights: Vector,
     fields: dict[str, Any],
 ) -> tuple[Vector, Total]:
@@ -49,7 +50,6 @@ def refit(
     if not counts.all() or len(counts) == 1:
         return weights, total
 
-    flat = FlatWeights.for_training(network, settings)
     flat.write(weights)
     torch.manual_seed(derive_seed(settings.seed, "refit"))
     fit_head(network, _gaussians(request, total, network), settings, keep_prototypes=True)
