@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hyperderm.settings import Recipe, Settings
+from hyperderm.settings import Course, Recipe, Settings
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.exchange import Exchange
 from hyperderm_server.records import Result
@@ -38,6 +38,7 @@ class Federation:
         return {
             "run": self.run_name,
             "recipe": self.settings.only(Recipe),
+            "course": self.settings.only(Course),
             "taxonomy": self.taxonomy,
             "sites": max(1, len(self.sites())),
         }

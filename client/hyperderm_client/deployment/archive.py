@@ -47,7 +47,7 @@ class Archive:
             case Train():
                 log.info("Training round %d.", request.round)
             case Score(split="val"):
-                self._keep_recipe(request, request.round)
+                self._keep_recipe(request)
 
     def samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
         """The images that the run started with here, even after a restart."""
@@ -73,14 +73,14 @@ class Archive:
         state = {name: each.contiguous() for name, each in backbone.model.state_dict().items()}
         write_atomically(self._backbone_file, safetensors.torch.save(state))
 
-    def _keep_recipe(self, request: Request, rounds: int) -> None:
+    def _keep_recipe(self, request: Request) -> None:
         """Write `alone.yaml`: the run's recipe on this site's data and split, for `train`."""
         own = self._settings.model_dump(
             mode="json", include={*DataSettings.model_fields, *Machine.model_fields}
         )
         tree = [_nested(path) for path in request.taxonomy.paths]
-        alone = request.recipe.model_dump(mode="json") | own
-        alone |= {"rounds": rounds, "taxonomy": "taxonomy.yaml"}
+        alone = request.recipe.model_dump(mode="json") | request.course.model_dump(mode="json")
+        alone |= own | {"taxonomy": "taxonomy.yaml"}
         if self._backbone_file.exists():
             alone["weights"] = self._backbone_file.name
         write_atomically(self.folder / "taxonomy.yaml", yaml.safe_dump(tree))

@@ -1,7 +1,8 @@
 """Every setting, with its type, limits, default and meaning.
 
 Users see one flat set of keys. The classes group them by who needs them: a model file keeps the
-`Architecture`, and sites are sent the `Recipe`, which can name no path, module or download.
+`Architecture`. Sites are sent the `Recipe` and the `Course`, which can name no path, module or
+download.
 """
 
 import re
@@ -175,7 +176,8 @@ class Recipe(Architecture):
     freeze_depthwise: bool = True
     """Keep depthwise convolutions as they are: few weights, with the slowest gradients."""
     mixed_precision: bool = True
-    """Train the backbone in 16 bits on a GPU, and on a CPU that has bfloat16 instructions."""
+    """Train the backbone in 16 bits on a GPU. A CPU does so if it has bfloat16 instructions,
+    BatchNorm and depthwise convolutions are frozen, and training crops exceed 64 pixels."""
     warm_up_steps: int = Field(8, ge=0)
     """Steps over which a fresh optimizer's learning rates rise."""
     distortion_weight: float = Field(1.0, ge=0)
@@ -197,13 +199,9 @@ class Machine(Checked):
     """The most cores to use; all by default."""
 
 
-class Settings(Machine, Recipe, PartitionSettings, DataSettings):
-    """Everything that a run is given. The keys declared here are the coordinator's."""
+class Course(Checked):
+    """How a run goes from its first model to its last, with any number of sites."""
 
-    weights: str = "pretrained"
-    """The backbone's start: `pretrained` (from the hub), the path of a file, or `random`."""
-    start_from: Path | None = None
-    """An earlier run or model file to start from."""
     rounds: int = Field(10, ge=0, le=100_000)
     """Rounds after the warm start."""
     warm_start: bool = True
@@ -211,7 +209,8 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     warm_start_steps: int = Field(400, ge=1, le=100_000)
     """Steps of that fit."""
     refit: bool = True
-    """Spend the last of four rounds or more on that fit again, now on the trained features."""
+    """Spend the last of four rounds or more on that fit again, now on the trained features.
+    Needs `warm_start` and a `backbone_lr` above 0."""
     schedule: Literal["cosine", "step", "plateau", "constant"] = "cosine"
     """How the learning rates fall over the rounds."""
     decay_factor: float = Field(0.1, gt=0, le=1)
@@ -220,6 +219,21 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """Rounds between the drops of `step`; rounds with no better validation loss for `plateau`."""
     early_stop_rounds: int | None = Field(None, ge=1)
     """Stop after this many rounds with no better model, and so without the refit."""
+    urgent_branch: str = "malignant"
+    """The branch of the tree that a referral is for."""
+    sensitivity: float = Field(0.95, gt=0, lt=1)
+    """The share of urgent lesions that the referral threshold is set to catch."""
+    coverage: float = Field(0.9, gt=0, lt=1)
+    """The rate at which the node given as an answer should hold the truth."""
+
+
+class Settings(Course, Machine, Recipe, PartitionSettings, DataSettings):
+    """Everything that a run is given. The keys declared here are the coordinator's."""
+
+    weights: str = "pretrained"
+    """The backbone's start: `pretrained` (from the hub), the path of a file, or `random`."""
+    start_from: Path | None = None
+    """An earlier run or model file to start from."""
     clients_per_round: int | None = Field(None, ge=1)
     """Sites drawn to train in a round; all by default."""
     quorum: float = Field(0.5, gt=0, le=1)
@@ -234,12 +248,6 @@ class Settings(Machine, Recipe, PartitionSettings, DataSettings):
     """Send Adam's updates in 16 bits, not 32."""
     masking: bool | None = None
     """Let the server learn only sums. By default on in a real federation and off in simulation."""
-    urgent_branch: str = "malignant"
-    """The branch of the tree that a referral is for."""
-    sensitivity: float = Field(0.95, gt=0, lt=1)
-    """The share of urgent lesions that the referral threshold is set to catch."""
-    coverage: float = Field(0.9, gt=0, lt=1)
-    """The rate at which the node given as an answer should hold the truth."""
     processes: int = Field(4, ge=1, le=256)
     """Site processes in a simulation."""
     tensorboard: bool = False

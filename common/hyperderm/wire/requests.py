@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt, TypeAdapter
 from hyperderm.calibration import Calibration
 from hyperderm.calibration.fitting import Step
 from hyperderm.sampling import drawn_prior
-from hyperderm.settings.schema import Checked, Recipe
+from hyperderm.settings.schema import Checked, Course, Recipe
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.fixed_point import Shapes, UpdateScale
 
@@ -26,6 +26,8 @@ class Request(Checked):
     run: str = Field(pattern=r"^[0-9a-f]{16}$")
     """Names the run; it stays the same when the run is resumed."""
     recipe: Recipe
+    course: Course = Course()
+    """No answer depends on it. It lets a site repeat the run alone."""
     taxonomy: Taxonomy
     """The whole tree, which sites read their labels against."""
     sites: int = Field(ge=1)
