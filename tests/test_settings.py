@@ -65,6 +65,7 @@ def test_one_entry_of_a_mapping_can_be_set():
     ("override", "message"),
     [
         ("curvatur=1", "did you mean 'curvature'"),
+        ("gpu=1", r"unknown setting 'gpu'\.$"),
         ("lr=fast", "lr is 'fast'.*valid number"),
         ("lr=nan", "finite"),
         ("rounds=-1", "greater than or equal to 0"),

@@ -39,7 +39,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     show(table)
     for column, groups in evaluation.by.items():
         show(_groups_table(column, groups))
-    stderr.print(notice(evaluation.trust))
+    stderr.print(notice(evaluation.trust, "these images"))
 
 
 def _groups_table(column: str, groups: Mapping[str, Assessment]) -> Table:

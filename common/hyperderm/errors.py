@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_LISTED = 30
+
 
 class InputError(Exception):
     """The user's files, settings or arguments are at fault. Exit status 2."""
@@ -12,7 +14,11 @@ class RunError(Exception):
     """The input was fine and the work could not be finished. Exit status 1."""
 
 
-def nearest(name: str, choices: Iterable[str]) -> str:
-    """The choice that `name` was most likely meant to be."""
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """The end of a sentence about an unknown name: a close choice, or else all of a few."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    return by_folded[get_close_matches(name.casefold(), by_folded, n=1, cutoff=0)[0]]
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"; did you mean {by_folded[close[0]]!r}?"
+    if 0 < len(by_folded) <= _MOST_LISTED:
+        return f"; it has {', '.join(map(repr, by_folded.values()))}."
+    return "."

@@ -111,7 +111,7 @@ class Exchange:
             late = Fault.LATE in total.faults.values()
             raise RunError(
                 f"{len(total.public)} of {len(question.sites)} sites answered in {question.title}, "
-                f"and the quorum is {needed}"
+                f"and the quorum is {needed}; put right what the log says of the others"
                 + (" (resume takes a longer --set deadline_s=SECONDS)" if late else "")
             )
 

@@ -84,6 +84,8 @@ def test_the_user_names_the_columns(tmp_path):
     }
     with pytest.raises(InputError, match="did you mean 'Alter'"):
         dataset.column("alt")
+    with pytest.raises(InputError, match=r"no column 'sex'; it has .*'Befund'"):
+        dataset.column("sex")
     for column, typo, meant in [
         ("image", "Fotto", "Foto"),
         ("label", "Befnd", "Befund"),

@@ -74,7 +74,7 @@ def test_the_tables_show_it_all(evaluation, capsys):
     assert f"({evaluation.by['sex']['female'].trust.referral.urgent_lesions})" in out
     assert "HD@3" in out.partition("By sex")[2]
     assert "…" not in out
-    assert "Research use only" in err
+    assert "Research use only" in err and "On these images" in err
 
 
 def test_scoring_training_images_is_said_clearly(calibrated_run, synthetic_table, caplog):

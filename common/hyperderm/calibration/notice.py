@@ -7,7 +7,7 @@ from hyperderm.calibration.trust import Trust
 RESEARCH_USE = "Research use only: not a medical device."
 
 
-def notice(trust: Trust | None) -> str:
+def notice(trust: Trust | None, images: str = "test images") -> str:
     """For reports, prediction pages and exports."""
     referral = trust.referral if trust else None
     if not referral:
@@ -15,7 +15,7 @@ def notice(trust: Trust | None) -> str:
     if referral.sensitivity is None:
         return f"{RESEARCH_USE} No {referral.branch} lesion was tested: sensitivity is unknown."
     said = (
-        f"{RESEARCH_USE} On test images, the referral flag had a sensitivity of "
+        f"{RESEARCH_USE} On {images}, the referral flag had a sensitivity of "
         f"{referral.sensitivity:.1%} on {referral.urgent_lesions:,} {referral.branch} lesions"
     )
     if referral.specificity is None:

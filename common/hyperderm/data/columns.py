@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hyperderm.data.table import Table
-from hyperderm.errors import InputError, nearest
+from hyperderm.errors import InputError, suggestion
 from hyperderm.settings.schema import Column
 from hyperderm.taxonomy import Node
 from hyperderm.text_files import tidy
@@ -76,8 +76,7 @@ def naming_option(column: Column, name: str = "NAME") -> str:
 
 def no_such_column(source: object, name: str, header: list[str]) -> InputError:
     names = [heading for heading in header if heading.strip()]
-    hint = f"; did you mean {nearest(name, names)!r}?" if names else "."
-    return InputError(f"{source} has no column {name!r}{hint}")
+    return InputError(f"{source} has no column {name!r}{suggestion(name, names)}")
 
 
 def find_labels(table: Table, chosen: Mapping[Column, str], depth: int) -> list[Label] | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from enum import Enum
 
 from hyperderm.data.listing import PLACEHOLDERS, usual_spellings
-from hyperderm.errors import nearest
+from hyperderm.errors import suggestion
 from hyperderm.settings.schema import DataSettings
 from hyperderm.taxonomy import Node, Taxonomy, dermoscopy, read_taxonomy
 from hyperderm.taxonomy.builtin import CODES
@@ -77,9 +77,9 @@ class Labels:
         if nodes:
             return f"the label {name!r} is a branch of the taxonomy, not a class. Map it"
         other_names = [other for other in CODES if self.tree.resolve(other)]
-        likeliest = nearest(name, [*other_names, *self.tree.classes])
+        hint = suggestion(name, [*other_names, *self.tree.classes])
         return (
-            f"the label {name!r} is not in the taxonomy; did you mean {likeliest!r}? "
+            f"the label {name!r} is not in the taxonomy{hint} "
             "Add it to a --taxonomy file, or map it"
         )
 

@@ -3,13 +3,14 @@
 import logging
 from itertools import chain
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 import timm
 import torch
 from torch import Tensor, nn
 
-from hyperderm.errors import InputError, nearest
+from hyperderm.errors import InputError, suggestion
 from hyperderm.network.blocks import block_features, block_maps, block_outputs, tap_blocks
 from hyperderm.network.folding import folded_twin, spatial_mean
 from hyperderm.settings import Architecture
@@ -127,7 +128,8 @@ def _create(architecture: Architecture, weights: str) -> nn.Module:
     except Exception as error:  # the hub, safetensors and torch each raise their own kinds
         raise InputError(
             f"cannot load the weights of {name} ({_first_line(error)}); "
-            "download them and give the file with --set weights=FILE"
+            f"download model.safetensors of timm/{name} from the Hugging Face hub, "
+            "and give it with --set weights=FILE"
         ) from error
     return model
 
@@ -149,9 +151,9 @@ def _require_all_loaded(name: str, options: dict[str, Any], model: nn.Module) ->
 def _require_known(name: str) -> None:
     known = timm.list_pretrained() if "." in name else timm.list_models()
     if name not in known:
-        suggestion = nearest(name, chain(timm.list_pretrained(), timm.list_models()))
-        raise InputError(f"timm has no backbone '{name}'; did you mean '{suggestion}'?")
+        hint = suggestion(name, chain(timm.list_pretrained(), timm.list_models()))
+        raise InputError(f"timm has no backbone '{name}'{hint}")
 
 
 def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    return shorten(str(error).strip().partition("\n")[0], 200) or type(error).__name__

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from hyperderm.errors import InputError, nearest
+from hyperderm.errors import InputError, suggestion
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.text_files import read_yaml
 
@@ -22,8 +22,8 @@ def class_shares(frequencies: Frequencies, taxonomy: Taxonomy) -> dict[str, floa
     counts: dict[str, float] = {}
     for label, count in given.items():
         if (name := taxonomy.resolve(label)) is None:
-            guess = nearest(label, taxonomy.classes)
-            raise InputError(f"{source}: the model has no class {label!r}; did you mean {guess!r}?")
+            hint = suggestion(label, taxonomy.classes)
+            raise InputError(f"{source}: the model has no class {label!r}{hint}")
         if name in counts:
             raise InputError(f"{source}: the class {name!r} is given twice; keep one")
         counts[name] = _positive("" if count is None else count, f"{source}: {label}")

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_origin
 import yaml
 from pydantic import ValidationError
 
-from hyperderm.errors import InputError, nearest
+from hyperderm.errors import InputError, suggestion
 from hyperderm.settings.schema import Group, Settings
 from hyperderm.text_files import parse_yaml, read_yaml
 
@@ -63,7 +63,7 @@ def check(group: type[Group], values: Mapping[str, Any], source: str = "") -> Gr
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))
         reason = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
-            reason = f"unknown setting '{key}'; did you mean '{nearest(key, group.model_fields)}'?"
+            reason = f"unknown setting '{key}'{suggestion(key, group.model_fields)}"
         elif key:
             reason = f"setting {key} is {problem['input']!r}: {reason[0].lower()}{reason[1:]}"
         raise InputError(f"{source}: {reason}" if source else reason) from None
