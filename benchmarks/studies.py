@@ -49,7 +49,7 @@ STUDIES = {
     "central-tuning": Study(
         CENTRAL, ["", *(f"backbone_lr={each}" for each in (2e-4, 8e-4, 1.6e-3)), "lr=1e-3"]
     ),
-    "central": Study("", ["", CENTRAL], "test", 3),
+    "central": Study("", ["", CENTRAL, f"{CENTRAL} backbone_lr=8e-4"], "test", 3),
     "hierarchy": Study("", ["", "method=linear"], "test"),
     "methods": Study(SMALL, [f"method={each}" for each in get_args(Method)], "test", 3),
     "strategies": Study(SMALL, [f"strategy={each}" for each in get_args(StrategyName)], "test"),
