@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperderm.data.columns import naming_option
 from hyperderm.data.sample import Sample
+from hyperderm.data.sources.columns import naming_option
 from hyperderm.data.splits import shuffled_groups
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Settings

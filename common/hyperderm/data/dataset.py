@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from hyperderm.data.columns import column_key, no_such_column
 from hyperderm.data.sample import SPLITS, Frame, LeftOut, Sample
 from hyperderm.data.screening import Screening
 from hyperderm.data.sources import list_images
+from hyperderm.data.sources.columns import column_key, no_such_column
 from hyperderm.data.splits import fill_splits
 from hyperderm.data.synthetic import built_in_set
 from hyperderm.errors import InputError

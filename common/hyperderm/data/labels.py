@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from enum import Enum
 
-from hyperderm.data.listing import PLACEHOLDERS, usual_spellings
+from hyperderm.data.sources.listing import PLACEHOLDERS, usual_spellings
 from hyperderm.errors import suggestion
 from hyperderm.settings.schema import DataSettings
 from hyperderm.taxonomy import Node, Taxonomy, dermoscopy, read_taxonomy

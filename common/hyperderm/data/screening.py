@@ -9,8 +9,8 @@ from hyperderm.data.cache import Content
 from hyperderm.data.decoding import examine
 from hyperderm.data.labels import Labels, NoClass
 from hyperderm.data.leaks import join_groups, last_splits
-from hyperderm.data.listing import Row
 from hyperderm.data.sample import Frame, LeftOut, Sample
+from hyperderm.data.sources import Row
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
 from hyperderm.taxonomy import Taxonomy
@@ -47,7 +47,7 @@ class Screening:
         for n, row in enumerate(self._rows):
             meaning = labels.meanings.get(row.label.names)
             if meaning is None:
-                self._leave_out(n, row.label.problem)
+                self._leave_out(n, row.label.problem, intended=row.label.intended)
             elif isinstance(meaning, str):
                 self._classes[n] = meaning
             elif meaning is NoClass.UNTRAINED and scoring:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from hyperderm.data.table import Table
+from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError, suggestion
 from hyperderm.settings.schema import Column
 from hyperderm.taxonomy import Node
@@ -31,6 +31,8 @@ class Label(NamedTuple):
     """The label, after its ancestors if the data gives a tree. Empty if there is none."""
     problem: str = "unlabelled"
     """Why there is none."""
+    intended: bool = False
+    """Whether that is no fault of the data, as with a segmentation mask."""
 
 
 @lru_cache(maxsize=4096)

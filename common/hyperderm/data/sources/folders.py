@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from hyperderm.data.columns import Label
 from hyperderm.data.images import find_images
-from hyperderm.data.listing import Listing, Row, split_called
+from hyperderm.data.sources.columns import Label
+from hyperderm.data.sources.listing import Listing, Row, split_called
 from hyperderm.taxonomy import dermoscopy
 from hyperderm.text_files import tidy
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from hyperderm.data import images, table
-from hyperderm.data.columns import (
+from hyperderm.data import images
+from hyperderm.data.sample import Split
+from hyperderm.data.sources import table
+from hyperderm.data.sources.columns import (
     Label,
     column_key,
     find_column,
@@ -14,11 +16,10 @@ from hyperderm.data.columns import (
     naming_option,
     no_such_column,
 )
-from hyperderm.data.folders import list_class_folders
-from hyperderm.data.listing import Listing, Row, split_mentioned
-from hyperderm.data.locate import Locator
-from hyperderm.data.sample import Split
-from hyperderm.data.table import NoHeader, Table, read_table
+from hyperderm.data.sources.folders import list_class_folders
+from hyperderm.data.sources.listing import Listing, Row, split_mentioned
+from hyperderm.data.sources.locate import Locator
+from hyperderm.data.sources.table import NoHeader, Table, read_table
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.settings.schema import Column, DataSettings

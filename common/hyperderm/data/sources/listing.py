@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hyperderm.data.columns import Label, column_key, find_column
 from hyperderm.data.sample import Split
-from hyperderm.data.table import Table
+from hyperderm.data.sources.columns import Label, column_key, find_column
+from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Column
 from hyperderm.text_files import name_key, tidy

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from hyperderm.data.columns import find_column
 from hyperderm.data.images import SUFFIXES, find_images, suffix_of
-from hyperderm.data.table import Table
+from hyperderm.data.sources.columns import find_column
+from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Column
 
