@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
@@ -91,14 +91,19 @@ def read_picture(path: Path, frame: Frame) -> Pixels:
 
 
 def decode_picture(file: BinaryIO, frame: Frame) -> Pixels:
+    return decode_pictures(file, [frame])[0]
+
+
+def decode_pictures(file: BinaryIO, frames: Sequence[Frame]) -> list[Pixels]:
+    """The picture in each of `frames`, from one decode."""
     try:
         with Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
-            side = max(frame.height, frame.width)
+            side = max(max(frame.height, frame.width) for frame in frames)
             image.draft(None, (side, side))
-            return fit_picture(image, frame)
+            return _fit_all(image, frames)
     except Image.DecompressionBombError:
         raise UnreadableImage(_TOO_LARGE) from None
     except UnidentifiedImageError:
@@ -111,7 +116,15 @@ def decode_picture(file: BinaryIO, frame: Frame) -> Pixels:
 
 def fit_picture(image: Image.Image, frame: Frame) -> Pixels:
     """`image` upright, in RGB, and cropped about its centre or stretched to `frame`."""
+    return _fit_all(image, [frame])[0]
+
+
+def _fit_all(image: Image.Image, frames: Sequence[Frame]) -> list[Pixels]:
     image = _in_rgb(ImageOps.exif_transpose(image))
+    return [_fit(image, frame) for frame in frames]
+
+
+def _fit(image: Image.Image, frame: Frame) -> Pixels:
     box = (0.0, 0.0, float(image.width), float(image.height))
     if frame.fit == "crop":
         scale = min(image.width / frame.width, image.height / frame.height)
