@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from data.builders import by_name, load, picture, pictures, reasons, table, workbook
-from hyperderm.data import table as limits
+from hyperderm.data.sources import table as limits
 from hyperderm.errors import InputError
 
 CLEAN = "image,label,lesion_id,site\nimg/007.png,nv,01,A\nimg/b.png,mel,1,A\nimg/c.png,nv,01,B\n"
