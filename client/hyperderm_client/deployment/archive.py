@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import yaml
 from numpy.typing import NDArray
 
@@ -13,7 +12,7 @@ from hyperderm.data.manifest import read_manifest, restore, write_manifest
 from hyperderm.evaluation import Assessment, evaluate
 from hyperderm.files import write_atomically
 from hyperderm.model_file import TrainedModel, write_model
-from hyperderm.network import Backbone
+from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, DataSettings, Machine
@@ -43,10 +42,12 @@ class Archive:
             self.folder, self._samples = folder, {}
         match request:
             case Survey() if "weights" in arrays:
-                self._keep_first_backbone(request.recipe.only(Architecture), arrays["weights"])
+                self._keep_first_backbone(request, arrays["weights"])
             case Train():
                 log.info("Training round %d.", request.round)
             case Score(split="val"):
+                if request.round == 0 and not self._backbone_file.exists():  # no warm start
+                    self._keep_first_backbone(request, arrays["weights"])
                 self._keep_recipe(request)
 
     def samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
@@ -66,12 +67,15 @@ class Archive:
             write_manifest(manifest, samples)
         return samples
 
-    def _keep_first_backbone(self, architecture: Architecture, weights: Vector) -> None:
+    def _keep_first_backbone(self, request: Survey | Score, weights: Vector) -> None:
         """What the federation starts from, so that training alone needs no download."""
-        backbone = Backbone(architecture)
-        FlatWeights(backbone).write(weights)
-        state = {name: each.contiguous() for name, each in backbone.model.state_dict().items()}
-        write_atomically(self._backbone_file, safetensors.torch.save(state))
+        backbone = Backbone(request.recipe.only(Architecture))
+        if isinstance(request, Survey):
+            FlatWeights(backbone).write(weights)
+        else:
+            network = Network(backbone, request.model_taxonomy)
+            FlatWeights.for_training(network, request.recipe).write(weights)
+        write_atomically(self._backbone_file, backbone.weights_file())
 
     def _keep_recipe(self, request: Request) -> None:
         """Write `alone.yaml`: the run's recipe on this site's data and split, for `train`."""

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import timm
 import torch
+from safetensors.torch import save
+from timm.models import load_state_dict
 from torch import Tensor, nn
 
 from hyperderm.errors import InputError, suggestion
@@ -83,6 +85,13 @@ class Backbone(nn.Module):
             case _:
                 return torch.cat([spatial_mean(each).float() for each in maps], dim=1)
 
+    def weights_file(self) -> bytes:
+        """The content of a `.safetensors` file that the setting `weights` takes."""
+        # Copies, since the format holds neither shared tensors nor channels-last ones.
+        state = self.model.state_dict().items()
+        plain = torch.contiguous_format
+        return save({name: each.clone(memory_format=plain) for name, each in state})
+
     def fold(self) -> None:
         """Run faster from now on, with BatchNorm frozen. Move to the device first."""
         self._run = folded_twin(self.model.eval(), self._blank_picture()).__call__
@@ -113,25 +122,21 @@ class Backbone(nn.Module):
 def _create(architecture: Architecture, weights: str) -> nn.Module:
     name = architecture.backbone
     _require_known(name)
-    options: dict[str, Any] = {"pretrained": weights != "random"}
-    if weights not in ("pretrained", "random"):
-        if not Path(weights).is_file():
-            raise InputError(f"weights: {weights} is not a file; give a file, or 'pretrained'")
-        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
     config = timm.get_pretrained_cfg(name)
-    if config and config.fixed_input_size:
-        options["img_size"] = architecture.image_size
+    options = {"img_size": architecture.image_size} if config and config.fixed_input_size else {}
+    is_file = weights not in ("pretrained", "random")
+    if is_file and not Path(weights).is_file():
+        raise InputError(f"weights: {weights} is not a file; give a file, or 'pretrained'")
     try:
-        model = _feature_extractor(name, options)
-        if "pretrained_cfg_overlay" in options:
-            _require_all_loaded(name, options, model)
+        if is_file:
+            return _from_file(name, options, weights)
+        return _feature_extractor(name, options | {"pretrained": weights == "pretrained"})
     except Exception as error:  # the hub, safetensors and torch each raise their own kinds
         raise InputError(
             f"cannot load the weights of {name} ({_first_line(error)}); "
             f"download model.safetensors of timm/{name} from the Hugging Face hub, "
             "and give it with --set weights=FILE"
         ) from error
-    return model
 
 
 def _feature_extractor(name: str, options: dict[str, Any]) -> nn.Module:
@@ -141,11 +146,23 @@ def _feature_extractor(name: str, options: dict[str, Any]) -> nn.Module:
         return timm.create_model(name, num_classes=0, **options)
 
 
-def _require_all_loaded(name: str, options: dict[str, Any], model: nn.Module) -> None:
-    """Some feature extractors load loosely, and would stay random on another model's file."""
-    again = _feature_extractor(name, options)
+def _from_file(name: str, options: dict[str, Any], file: str) -> nn.Module:
+    """The file holds a whole classifier, or the feature extractor under its own key names."""
+    model, state = _feature_extractor(name, options), load_state_dict(file)
+    if _shapes(state) == _shapes(model.state_dict()):
+        model.load_state_dict(state)
+        return model
+    overlay = {"file": file, "custom_load": False}
+    options = options | {"pretrained": True, "pretrained_cfg_overlay": overlay}
+    # Some feature extractors load loosely, and would stay random on another model's file.
+    model, again = _feature_extractor(name, options), _feature_extractor(name, options)
     if not all(map(torch.equal, model.parameters(), again.parameters())):
         raise ValueError("the file lacks some of this model's layers")
+    return model
+
+
+def _shapes(state: dict[str, Any]) -> dict[str, object]:
+    return {key: getattr(each, "shape", None) for key, each in state.items()}
 
 
 def _require_known(name: str) -> None:

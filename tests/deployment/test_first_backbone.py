@@ -1,0 +1,50 @@
+"""Training alone starts from the weights that the federation started from, with no download."""
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from hyperderm.calibration import Calibration
+from hyperderm.network import Backbone, Network
+from hyperderm.network.flat import FlatWeights
+from hyperderm.settings import Architecture, Recipe, load_settings
+from hyperderm.taxonomy import Taxonomy
+from hyperderm.wire.requests import Score, Survey
+from hyperderm_client.deployment.archive import Archive
+from hyperderm_client.deployment.site_file import SiteSettings
+
+TREE, RUN = Taxonomy.from_paths("ab"), "0" * 16
+# Each of timm's ways to give features: a wrapper, flattened layers, hooks, a class of its own.
+FAMILIES = [
+    *("test_vit", "test_convnext", "test_resnet", "test_efficientnet", "test_mambaout"),
+    *("test_nfnet", "test_maxvit", "densenet121", "convit_tiny", "levit_128s"),
+]
+
+
+def assert_same(found, expected):
+    torch.testing.assert_close(found.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "warm_start"), [*((name, True) for name in FAMILIES), ("test_vit", False)]
+)
+def test_alone_yaml_loads_the_first_weights(tmp_path, name, warm_start):
+    recipe = Recipe(backbone=name, image_size=64)
+    first, archive = Backbone(recipe.only(Architecture)), Archive(tmp_path, SiteSettings(), None)
+    fields = {"run": RUN, "recipe": recipe, "taxonomy": TREE, "sites": 3}
+    archive.note(Survey(**fields), {"weights": FlatWeights(first).read()} if warm_start else {})
+    fields |= {"class_counts": {"a": 1, "b": 1}, "calibration": Calibration(offsets=(0, 0))}
+    weights = FlatWeights.for_training(Network(first, TREE), recipe).read()
+    archive.note(Score(**fields, round=0, split="val"), {"weights": weights})
+    archive.note(Score(**fields, round=1, split="val"), {"weights": weights + 1})
+
+    alone = load_settings(tmp_path / RUN / "alone.yaml")
+    assert_same(Backbone(alone.only(Architecture), alone.weights), first)
+
+
+@pytest.mark.parametrize("name", ["test_vit", "test_convnext"])
+def test_a_file_under_the_feature_extractors_key_names_loads(tmp_path, name):
+    architecture, file = Architecture(backbone=name, image_size=64), tmp_path / "old.safetensors"
+    first = Backbone(architecture)
+    save_file({key: each.contiguous() for key, each in first.model.state_dict().items()}, file)
+    assert_same(Backbone(architecture, str(file)), first)
