@@ -73,7 +73,9 @@ def _statistics(places: Tensor, window: Tensor) -> list[Tensor]:
     offsets = places - mean[:, None]
     distances = offsets.abs()
     deviation = distances.sum(dim=1) / len(window)
-    return [mean, deviation, window @ offsets, window @ distances - deviation]
+    # Not `window @`: CUDA sends its gradient, an outer product, to a kernel that needs a compiler.
+    centre, centre_deviation = ((window[:, None] * x).sum(dim=1) for x in (offsets, distances))
+    return [mean, deviation, centre, centre_deviation - deviation]
 
 
 def _window(height: int, width: int, device: torch.device) -> Tensor:

@@ -59,7 +59,8 @@ def spatial_mean(maps: Tensor) -> Tensor:
 def folded_twin(model: nn.Module, blank_input: Tensor) -> nn.Module:
     """If a convolution's output has a second use, folding would change it; then none is folded."""
     pairs = _conv_norm_pairs(model, blank_input)
-    trial = deepcopy(model)
+    # On the CPU, since a GPU may convolve in TF32, whose rounding alone would fail the trial.
+    trial, blank_input = deepcopy(model).cpu(), blank_input.cpu()
     for _, name in pairs:  # fresh BatchNorm layers do nothing, and would pass any trial
         trial.get_parameter(f"{name}.bias").add_(1)
     expected, found = trial(blank_input), _fold(trial, pairs)(blank_input)

@@ -23,10 +23,10 @@ def heat_maps(network: Network, seen: Maps) -> Tensor | None:
         slopes = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
     # Without each channel's mean, which would only redraw the window of the centre's features.
     contrasts = [each - each.mean(dim=(2, 3), keepdim=True) for each in seen.pooled]
-    evidence = [
-        adaptive_avg_pool2d((slope * each).sum(dim=1), (height, width)) * each.shape[2:].numel()
-        for slope, each in zip(slopes, contrasts, strict=True)
-    ]
-    heat = torch.stack(evidence).sum(dim=0)
+    # On the CPU from here: Apple's GPUs cannot pool to a size that does not divide the map's.
+    evidence = [(a * b).sum(dim=1).cpu() for a, b in zip(slopes, contrasts, strict=True)]
+    heat = torch.stack(
+        [adaptive_avg_pool2d(each, (height, width)) * each.shape[1:].numel() for each in evidence]
+    ).sum(dim=0)
     heat = (heat - heat.mean(dim=(1, 2), keepdim=True)).relu()
     return heat / heat.amax(dim=(1, 2), keepdim=True).clamp_min(1e-12)

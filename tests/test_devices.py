@@ -1,0 +1,120 @@
+"""What a GPU needs. Most of it can be seen on a CPU; the rest runs where there is a CUDA device."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import adaptive_avg_pool2d
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import hyperderm
+from hyperderm import compute
+from hyperderm.compute import autocast, choose_device
+from hyperderm.errors import InputError
+from hyperderm.network import Backbone
+from hyperderm.settings import Architecture, Machine, Recipe
+from hyperderm_simulation import simulate
+from inline import InlineRun
+from support import TINY
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+class OuterProducts(TorchDispatchMode):
+    """Counts the batched products that PyTorch would hand to Triton on CUDA."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += function is torch.ops.aten.bmm.default and args[0].shape[2] == 1
+        return function(*args, **kwargs or {})
+
+
+def test_no_step_of_the_default_network_needs_a_compiler(tmp_path, synthetic_table):
+    with OuterProducts() as control:
+        (torch.ones(4) @ torch.ones(2, 4, 3, requires_grad=True)).sum().backward()
+    assert control.count == 1
+    default = {"backbone": Architecture().backbone, "most_features": 200, "image_size": 64}
+    with OuterProducts() as seen:
+        InlineRun(tmp_path, synthetic_table, **default, rounds=1, local_epochs=0.1).train()
+    assert seen.count == 0
+
+
+@pytest.fixture
+def unusable_gpu(monkeypatch):
+    """Listed, as an old card is, but no kernel runs on it."""
+    if torch.cuda.is_available():
+        pytest.skip("this machine's GPU works")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    compute._working_device.cache_clear()
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@pytest.mark.usefixtures("unusable_gpu")
+def test_a_gpu_that_runs_no_kernel_is_passed_over_or_refused(caplog):
+    assert choose_device(Machine()).type == "cpu"
+    assert "cannot run on this GPU" in caplog.text
+    with pytest.raises(InputError, match=r"cannot run on this GPU .* device=cpu"):
+        choose_device(Machine(device="cuda"))
+
+
+@pytest.mark.usefixtures("unusable_gpu")
+def test_cuda_is_kept_from_tf32_triton_and_fused_attention():
+    choose_device(Machine())
+    assert torch.backends.cudnn.deterministic and not torch.backends.cudnn.allow_tf32
+    assert not torch.backends.python_native.triton.enabled
+    with autocast(torch.device("cuda"), Recipe(mixed_precision=False)):
+        assert not torch.backends.cuda.flash_sdp_enabled()
+        assert not torch.backends.cuda.mem_efficient_sdp_enabled()
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+@needs_cuda
+def test_batch_norm_is_folded_on_cuda_even_under_tf32():
+    backbone = Backbone(Architecture()).cuda()
+    norms_run = []
+    for layer in backbone.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.register_forward_hook(lambda *_: norms_run.append(1))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        backbone.fold()
+    norms_run.clear()
+    backbone(torch.zeros(1, 3, 160, 160, device="cuda"))
+    assert not norms_run
+
+
+@needs_cuda
+@pytest.mark.parametrize(("backbone", "side"), [("test_resnet", 72), ("test_vit", 384)])
+def test_a_seed_repeats_on_cuda_and_the_model_answers_as_on_a_cpu(
+    tmp_path, synthetic_table, backbone, side
+):
+    settings = TINY | {"backbone": backbone, "image_size": side, "device": "cuda"}
+    first, second = (simulate(synthetic_table, out=tmp_path / name, **settings) for name in "ab")
+    assert first.model.read_bytes() == second.model.read_bytes()
+    assert first.rounds[1].train.loss == second.rounds[1].train.loss
+    assert first.rounds[-1].val.loss == second.rounds[-1].val.loss
+    on_cuda, on_cpu = (
+        hyperderm.load(first.model, device=device).predict(
+            sorted(synthetic_table.parent.glob("images/*"))[::20], explain=True
+        )
+        for device in ("cuda", "cpu")
+    )
+    for found, expected in zip(on_cuda, on_cpu, strict=True):
+        assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-4)
+        np.testing.assert_allclose(found.heat_map, expected.heat_map, atol=0.01)
+
+
+@needs_cuda
+def test_heat_maps_are_pooled_on_the_cpu(finished_run, synthetic_table, monkeypatch):
+    devices = set()
+
+    def pool(maps, size):
+        devices.add(maps.device.type)
+        return adaptive_avg_pool2d(maps, size)
+
+    monkeypatch.setattr("hyperderm.prediction.heat_maps.adaptive_avg_pool2d", pool)
+    picture = next(synthetic_table.parent.glob("images/*"))
+    hyperderm.load(finished_run.path, device="cuda").predict(picture, explain=True)
+    assert devices == {"cpu"}
