@@ -51,7 +51,7 @@ def test_pixels_come_back_in_the_order_asked(clinic):
 
 def test_a_second_run_decodes_nothing(clinic, monkeypatch):
     first = load(clinic)
-    monkeypatch.delattr(decoding, "decode_picture")
+    monkeypatch.delattr(decoding, "decode_pictures")
     assert load(clinic) == first
 
 
@@ -77,10 +77,10 @@ def test_restoring_accepts_new_and_touched_files_but_not_lost_ones(clinic):
 
 def test_only_the_owner_can_read_the_cache(clinic, own_cache):
     load(clinic)
-    assert [path.stat().st_mode & 0o077 for path in (own_cache, *own_cache.rglob("*"))] == [0] * 4
+    assert [path.stat().st_mode & 0o077 for path in (own_cache, *own_cache.rglob("*"))] == [0] * 6
 
 
-@pytest.mark.parametrize("lost", ["*", "*/pixels.u8", "*/index.sqlite"])
+@pytest.mark.parametrize("lost", ["pictures-*", "*/pixels.u8", "*/index.sqlite"])
 def test_clearing_the_cache_harms_neither_a_running_site_nor_the_next(clinic, own_cache, lost):
     samples = load(clinic).samples
     running = Pictures(samples, FRAME)

@@ -19,7 +19,7 @@ from hyperderm.data.images import Pixels
 from hyperderm.data.sample import Frame
 from hyperderm.errors import RunError
 
-VERSION = 1
+VERSION = 2
 """Goes up when the same file would decode to other pixels, or the index changes shape."""
 
 _LOCK_WAIT_S = 300
@@ -41,6 +41,7 @@ class Decoded(NamedTuple):
     stamp: str
     content: Content
     pixels: Pixels
+    thumbnail: Pixels
 
 
 def cache_folder() -> Path:
@@ -78,7 +79,7 @@ class Cache:
         with self.transaction("IMMEDIATE"), self.pixel_file.open("r+b") as file:
             slot = self._slots_on_disk()
             file.seek(slot * self._picture_bytes)
-            for path, stamp, content, pixels in batch:
+            for path, stamp, content, pixels, _ in batch:
                 row = (os.fsencode(path), stamp, content.digest)
                 self._index.execute("REPLACE INTO files VALUES (?, ?, ?)", row)
                 if self.slot_of(content.digest) is None:
@@ -112,19 +113,30 @@ class Cache:
 @contextmanager
 def open_cache(frame: Frame) -> Iterator[Cache]:
     folder = cache_folder() / f"pictures-v{VERSION}-{frame.height}x{frame.width}-{frame.fit}"
+    with open_database(folder / "index.sqlite", _TABLES) as index:
+        cache = Cache(index, _private_file(folder / "pixels.u8"), frame)
+        cache.forget_lost_pixels()
+        yield cache
+
+
+@contextmanager
+def open_database(file: Path, tables: str) -> Iterator[sqlite3.Connection]:
+    """A database in a folder of the cache. While it is open, the disk's faults name that folder."""
     try:
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        for name in ("index.sqlite", "pixels.u8"):
-            if not (folder / name).exists():
-                (folder / name).touch(mode=0o600)
-        with closing(sqlite3.connect(folder / "index.sqlite", timeout=_LOCK_WAIT_S)) as index:
-            index.executescript(_TABLES)
-            cache = Cache(index, folder / "pixels.u8", frame)
-            cache.forget_lost_pixels()
-            yield cache
+        with closing(sqlite3.connect(_private_file(file), timeout=_LOCK_WAIT_S)) as database:
+            database.executescript(tables)
+            yield database
     except (OSError, sqlite3.Error) as error:
         raise RunError(
-            f"Cannot use the image cache {folder}: {getattr(error, 'strerror', None) or error}. "
+            f"Cannot use the image cache {file.parent}: "
+            f"{getattr(error, 'strerror', None) or error}. "
             "Free some space, delete that folder, or set HYPERDERM_CACHE to another."
         ) from error
+
+
+def _private_file(file: Path) -> Path:
+    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    if not file.exists():
+        file.touch(mode=0o600)
+    return file

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from hyperderm.cores import cores_up_to
 from hyperderm.data.cache import Cache, Content, Decoded, open_cache, stamp_of
-from hyperderm.data.images import UnreadableImage, decode_picture, open_file
+from hyperderm.data.images import UnreadableImage, decode_pictures, open_file
 from hyperderm.data.sample import Frame, LeftOut, Sample
+from hyperderm.data.thumbnails import THUMBNAIL, in_grey, open_thumbnails
 from hyperderm.errors import InputError
 from hyperderm.progress import advance
 
@@ -24,10 +25,17 @@ def examine(paths: Iterable[Path], frame: Frame, cores: int | None) -> dict[Path
     with open_cache(frame) as cache:
         with cache.transaction():
             known = {path: _cached(cache, path) for path in paths}
-        found: dict[Path, Content | str] = {path: c for path, c in known.items() if c}
-        new = [path for path, content in known.items() if not content]
+        with open_thumbnails() as thumbnails:
+            whole = thumbnails.known(content.digest for content in known.values() if content)
+        found: dict[Path, Content | str] = {
+            path: content for path, content in known.items() if content and content.digest in whole
+        }
+        new = [path for path in known if path not in found]
         for batch in _decode_in_batches(new, frame, cores):
-            cache.add([item for item in batch if isinstance(item, Decoded)])
+            decoded = [item for item in batch if isinstance(item, Decoded)]
+            cache.add(decoded)
+            with open_thumbnails() as thumbnails:
+                thumbnails.add(decoded)
             for item in batch:
                 found[item.path] = item.content if isinstance(item, Decoded) else item.reason
             advance("Reading images", len(new) + len(found) - len(known), len(new))
@@ -77,7 +85,7 @@ def _decode(path: Path, frame: Frame) -> Decoded | LeftOut:
     try:
         with open_file(path) as file:
             stamp = stamp_of(os.fstat(file.fileno()))  # First, so that a write meanwhile is seen.
-            pixels = decode_picture(file, frame)
+            pixels, small = decode_pictures(file, [frame, THUMBNAIL])
             file.seek(0)
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except UnreadableImage as error:
@@ -85,4 +93,5 @@ def _decode(path: Path, frame: Frame) -> Decoded | LeftOut:
     except OSError as error:
         return LeftOut(path, f"unreadable: {error.strerror}")
     look = hashlib.sha256(pixels.data).hexdigest()
-    return Decoded(path, stamp, Content(digest[:_HASH_DIGITS], look[:_HASH_DIGITS]), pixels)
+    content = Content(digest[:_HASH_DIGITS], look[:_HASH_DIGITS])
+    return Decoded(path, stamp, content, pixels, in_grey(small))
