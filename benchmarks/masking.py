@@ -7,12 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from hyperderm.masking.ciphers import add_mask
-from hyperderm.masking.protocol import DealShares, MakeOffer, Mask, Reply, Unmask, threshold
-from hyperderm.masking.shares import combine
+from hyperderm.secure_aggregation.ciphers import add_mask
+from hyperderm.secure_aggregation.protocol import (
+    DealShares,
+    MakeOffer,
+    Mask,
+    Reply,
+    Unmask,
+    threshold,
+)
+from hyperderm.secure_aggregation.shares import combine
 from hyperderm.wire.packet import Packet
-from hyperderm_client.masking.masker import Masker
 from hyperderm_client.policy import Policy
+from hyperderm_client.secure_aggregation.masker import Masker
 
 NUMBERS = 3_000_000
 
@@ -23,7 +30,7 @@ def reply_of(packet: Packet) -> Reply:
 
 def measure(count: int, folder: Path) -> str:
     sites = {f"site-{n}": Masker(f"site-{n}", folder / str(n), Policy()) for n in range(count)}
-    everyone, update = frozenset(sites), {"change": np.zeros(NUMBERS, np.int16)}
+    everyone, update = frozenset(sites), {"delta": np.zeros(NUMBERS, np.int16)}
     started = time.process_time()
     offered = {name: site.take_step(MakeOffer()) for name, site in sites.items()}
     offers = {name: reply_of(packet).offers[0] for name, packet in offered.items()}

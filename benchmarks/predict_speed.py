@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 from harness import HYPERDERM, seconds_of, write_enlarged
 
-from hyperderm.cores import cores_up_to
 from hyperderm.data.images import find_images
-from hyperderm.model_file import read_card
-from hyperderm.stored import MODEL_FILE_NAME
+from hyperderm.storage.file_format import MODEL_FILE_NAME
+from hyperderm.storage.model_file import read_card
+from hyperderm.system.cores import cores_up_to
 
 DISTINCT_FILES = 100
 PLAIN_LOOP = """

@@ -13,10 +13,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple, get_args
 
-from hyperderm.cores import cores_up_to
+from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Settings, load_settings
 from hyperderm.settings.schema import Method, StrategyName
-from hyperderm_server.run_folder import RunFolder
+from hyperderm.system.cores import cores_up_to
 from hyperderm_simulation.comparison.plan import differences
 from hyperderm_simulation.runs import resume_run, start_run
 

@@ -6,11 +6,11 @@ import numpy as np
 from flwr.app import Error, Message
 from flwr.supercore.task_identity import TaskIdentity
 
+from hyperderm.run.folder import RunFolder
 from hyperderm.wire.packet import bundle, from_content, to_content
 from hyperderm_server.app import open_federation
-from hyperderm_server.checkpoint import Checkpoint
 from hyperderm_server.coordinator import Coordinator
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.rounds.checkpoint import Checkpoint
 from hyperderm_simulation.apps import OneMachine, client_app, context_for
 from hyperderm_simulation.local_grid import LocalGrid
 from hyperderm_simulation.preparation import prepare

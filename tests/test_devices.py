@@ -10,10 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import hyperderm
 from hyperderm import compute
-from hyperderm.compute import autocast, choose_device
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone
 from hyperderm.settings import Architecture, Machine, Recipe
+from hyperderm.system.compute import autocast, choose_device
 from hyperderm_simulation import simulate
 from inline import InlineRun
 from support import TINY

@@ -3,8 +3,8 @@
 from rich.table import Table
 from rich.text import Text
 
+from hyperderm.report import page
 from hyperderm_cli.terminal import figures_table, show, stderr
-from hyperderm_server.report import page
 from hyperderm_simulation.comparison import tables
 from hyperderm_simulation.comparison.findings import Findings
 from hyperderm_simulation.comparison.folder import ComparisonFolder

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hyperderm.calibration.notice import notice
-from hyperderm.evaluation import Assessment, Evaluation
+from hyperderm.metrics.evaluation import Assessment, Evaluation
 from hyperderm_cli.terminal import figures_table, show, stderr
 
 _NAMES = {

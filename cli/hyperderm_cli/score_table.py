@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from hyperderm.scores import Scores
+from hyperderm.metrics.scores import Scores
+from hyperderm.run.folder import RunFolder
 from hyperderm_cli.terminal import figures_table, show, stderr
-from hyperderm_server.run_folder import RunFolder
 
 _COLUMNS = {
     "accuracy": "Accuracy",

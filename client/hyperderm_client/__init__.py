@@ -1,5 +1,5 @@
 """A site: local training, the ClientApp, and the policy that guards what leaves."""
 
-from hyperderm.offline import stay_offline
+from hyperderm.system.offline import stay_offline
 
 stay_offline()

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
-from hyperderm.compute import release_memory
 from hyperderm.errors import InputError
 from hyperderm.progress import log
+from hyperderm.system.compute import release_memory
 from hyperderm.wire.faults import Fault, SiteFault
 from hyperderm.wire.packet import bundle, from_content, to_content
 from hyperderm_client.site import Site

@@ -12,15 +12,15 @@ from torch import Tensor
 
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
-from hyperderm.calibration.familiarity import Strangeness, channel_means
 from hyperderm.calibration.fitting import DISTANCES, TEMPERATURES
+from hyperderm.calibration.out_of_distribution import OutOfDistributionScore, channel_means
 from hyperderm.data import Frame, Sample
-from hyperderm.inference import apply_in_batches, class_numbers
+from hyperderm.metrics.scores import Numbers
 from hyperderm.network import Network
 from hyperderm.network.flat import Vector
-from hyperderm.scores import Numbers
+from hyperderm.network.inference import apply_in_batches, class_numbers
 from hyperderm.settings.schema import Checked
-from hyperderm.stored import FileFormat
+from hyperderm.storage.file_format import FileFormat
 from hyperderm.wire.requests import Calibrate
 
 _IMAGES_FOR_MOMENTS = 1000  # about, over all sites
@@ -62,11 +62,11 @@ def calibration_tally(
             }
         case "fit_referral":
             assert calibration.channels
-            strangeness = Strangeness(calibration.channels)(torch.tensor(channels)).numpy()
+            ood_score = OutOfDistributionScore(calibration.channels)(torch.tensor(channels)).numpy()
             urgent_shares = shares * adviser.urgent[labels]
             return {
                 "urgency": reaching(THRESHOLDS, adviser.urgency(probabilities), urgent_shares),
-                "strangeness": reaching(DISTANCES, strangeness, ones),
+                "ood_score": reaching(DISTANCES, ood_score, ones),
             }
         case "fit_node":
             wrong = adviser.wrong_support(probabilities, labels)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from hyperderm.compute import autocast
 from hyperderm.data import Frame, Sample
-from hyperderm.inference import apply_in_batches, class_numbers
 from hyperderm.network import Network
-from hyperderm.stored import Arrays
+from hyperderm.network.inference import apply_in_batches, class_numbers
+from hyperderm.storage.file_format import Arrays
+from hyperderm.system.compute import autocast
 from hyperderm.wire.fixed_point import encode_statistics
 from hyperderm.wire.requests import Refit, upper_triangle
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from hyperderm.masking.protocol import FEWEST_SITES
+from hyperderm.secure_aggregation.protocol import FEWEST_SITES
 from hyperderm.settings.schema import Checked
 
 

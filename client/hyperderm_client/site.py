@@ -13,15 +13,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from hyperderm.calibration import Adviser, Trust
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
-from hyperderm.compute import autocast, choose_device
 from hyperderm.data import Frame, Sample
-from hyperderm.inference import apply_in_batches, class_numbers, logits_of
-from hyperderm.masking.protocol import STEPS, Mask
-from hyperderm.model_file import ModelCard, TrainedModel
+from hyperderm.metrics.scores import score, tally
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
-from hyperderm.scores import score, tally
+from hyperderm.network.inference import apply_in_batches, class_numbers, logits_of
+from hyperderm.secure_aggregation.protocol import STEPS, Mask
 from hyperderm.settings import Architecture, Machine, Recipe
+from hyperderm.storage.model_file import ModelCard, TrainedModel
+from hyperderm.system.compute import autocast, choose_device
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.faults import Fault, SiteFault
 from hyperderm.wire.fixed_point import encode_statistics
@@ -32,8 +32,8 @@ from hyperderm.wire.requests import (
     VERSION,
     AnyRequest,
     Calibrate,
+    ClearMetadata,
     ModelRequest,
-    Public,
     Refit,
     Request,
     Score,
@@ -41,11 +41,11 @@ from hyperderm.wire.requests import (
     Train,
 )
 from hyperderm_client.calibration import calibration_tally
-from hyperderm_client.local_round import train_round
-from hyperderm_client.masking.ledger import subject_of
-from hyperderm_client.masking.masker import Masker
 from hyperderm_client.moments import feature_moments, refit_vectors
 from hyperderm_client.policy import Policy
+from hyperderm_client.secure_aggregation.ledger import subject_of
+from hyperderm_client.secure_aggregation.masker import Masker
+from hyperderm_client.training.local_round import train_round
 
 Parsed = TypeVar("Parsed")
 FinalHook = Callable[[TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
@@ -167,7 +167,7 @@ class Site:
         return network, flat
 
     def _reply(self, request: AnyRequest, vectors: Arrays, **scores: float | None) -> Packet:
-        public = Public(size=len(self._samples(request, "train")), **scores)
+        public = ClearMetadata(size=len(self._samples(request, "train")), **scores)
         return Packet({"public": public.model_dump()}, vectors)
 
 

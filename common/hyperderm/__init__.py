@@ -21,10 +21,10 @@ def load(
     `frequencies` are a clinic's own counts or shares of each class, or a YAML file of them.
     """
     # Imported here, so that importing any part of the library does not import PyTorch.
-    from hyperderm.model_file import read_model
     from hyperderm.prediction import Predictor
     from hyperderm.settings import Machine
     from hyperderm.settings.loading import check
+    from hyperderm.storage.model_file import read_model
 
     machine = check(Machine, {"device": device})
     return Predictor(read_model(Path(model)), machine, frequencies)

@@ -1,5 +1,5 @@
-"""The coordinator: strategies, the ServerApp, the run folder and the report."""
+"""The coordinator: the ServerApp, the stages and rounds of a run, and aggregation."""
 
-from hyperderm.offline import stay_offline
+from hyperderm.system.offline import stay_offline
 
 stay_offline()

@@ -8,23 +8,23 @@ from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
 
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.trust import measure_trust
-from hyperderm.model_file import ModelCard, TrainedModel, write_model
+from hyperderm.metrics.scores import Scores
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
 from hyperderm.progress import advance, log
-from hyperderm.scores import Scores
+from hyperderm.run.folder import RunFolder
+from hyperderm.run.records import Result, RoundRecord, TrainingScores, package_versions
 from hyperderm.settings import Architecture
+from hyperderm.storage.model_file import ModelCard, TrainedModel, write_model
 from hyperderm.wire.requests import Score
-from hyperderm_server.calibration import calibrate
-from hyperderm_server.checkpoint import Checkpoint
-from hyperderm_server.exchange import Total
+from hyperderm_server.aggregation.exchange import Aggregate
 from hyperderm_server.federation import Federation
-from hyperderm_server.first_model import first_checkpoint
-from hyperderm_server.records import Result, RoundRecord, TrainingScores, package_versions
-from hyperderm_server.refit import refit
-from hyperderm_server.run_folder import RunFolder
-from hyperderm_server.selection import is_better
-from hyperderm_server.strategy import SummingStrategy, to_vector
+from hyperderm_server.rounds.checkpoint import Checkpoint
+from hyperderm_server.rounds.selection import is_better
+from hyperderm_server.rounds.strategy import SummingStrategy, to_vector
+from hyperderm_server.stages.calibration import calibrate
+from hyperderm_server.stages.refit import refit
+from hyperderm_server.stages.warm_start import first_checkpoint
 
 
 class Coordinator:
@@ -34,30 +34,30 @@ class Coordinator:
         self._launched = run.launched_at()
         if run.checkpoint.exists():
             self._checkpoint = Checkpoint.read(run.checkpoint)
-            self._launched -= self._checkpoint.standing.seconds
-            log.info("Going on from round %d.", self._checkpoint.standing.next_round)
+            self._launched -= self._checkpoint.run_state.seconds
+            log.info("Going on from round %d.", self._checkpoint.run_state.next_round)
         else:
             advance("Warm start" if self._settings.warm_start else "Counting classes", 0, 1)
             self._checkpoint = first_checkpoint(federation)
             self._commit()
-        self._standing = self._checkpoint.standing
-        run.keep_rounds(self._standing.next_round)
+        self._run_state = self._checkpoint.run_state
+        run.keep_rounds(self._run_state.next_round)
 
-        taxonomy = federation.taxonomy.keep(self._standing.class_counts)
+        taxonomy = federation.taxonomy.keep(self._run_state.class_counts)
         self._network = Network(Backbone(self._settings.only(Architecture)), taxonomy)
         self._flat = FlatWeights.for_training(self._network, self._settings)
         self._strategy = SummingStrategy(federation, self._checkpoint, self._flat)
 
     def train(self, on_round: Callable[[RoundRecord], None] = lambda record: None) -> None:
-        standing, rounds = self._standing, self._settings.rounds
-        while standing.next_round <= rounds and not self._has_stalled():
-            if standing.next_round:
-                advance("Training", standing.next_round - 1, rounds)
-            record = self._play_round(standing.next_round)
-            if is_better(record, standing.best, standing.sizes):
-                standing.best, self._checkpoint.best_weights = record, self._checkpoint.weights
-            standing.plateau = standing.plateau.after(record, self._settings.decay_rounds)
-            standing.next_round += 1
+        run_state, rounds = self._run_state, self._settings.rounds
+        while run_state.next_round <= rounds and not self._has_stalled():
+            if run_state.next_round:
+                advance("Training", run_state.next_round - 1, rounds)
+            record = self._play_round(run_state.next_round)
+            if is_better(record, run_state.best, run_state.sizes):
+                run_state.best, self._checkpoint.best_weights = record, self._checkpoint.weights
+            run_state.plateau = run_state.plateau.after(record, self._settings.decay_rounds)
+            run_state.next_round += 1
             self._run.append_round(record)
             self._commit()
             log.info("%s", _describe(record))
@@ -65,7 +65,11 @@ class Coordinator:
 
     def finish(self) -> Result:
         """Calibrate the best round and score it on the test split, the only time that is read."""
-        strategy, weights, best = self._strategy, self._checkpoint.best_weights, self._standing.best
+        strategy, weights, best = (
+            self._strategy,
+            self._checkpoint.best_weights,
+            self._run_state.best,
+        )
         assert best is not None
         widths = self._network.backbone.stage_widths
         calibration = calibrate(self._federation, strategy, best.round, weights, widths)
@@ -73,14 +77,14 @@ class Coordinator:
         request = Score(
             **strategy.request_fields(best.round), split="test", calibration=calibration
         )
-        total = self._federation.exchange.sum(strategy.scoring("the test", request, weights))
+        aggregate = self._federation.exchange.sum(strategy.scoring("the test", request, weights))
 
-        trust = measure_trust(total.statistics(), Adviser(calibration, strategy.taxonomy))
+        trust = measure_trust(aggregate.statistics(), Adviser(calibration, strategy.taxonomy))
         self._flat.write(weights)
         card = ModelCard(
             architecture=self._settings.only(Architecture),
             taxonomy=strategy.taxonomy,
-            class_counts=tuple(self._standing.class_counts.values()),
+            class_counts=tuple(self._run_state.class_counts.values()),
             calibration=calibration,
             trust=trust,
         )
@@ -88,34 +92,34 @@ class Coordinator:
         return Result(
             best_round=best.round,
             seconds=time.time() - self._launched,
-            test=strategy.scores(total),
+            test=strategy.scores(aggregate),
             sites={
                 site: Scores(accuracy=said.accuracy, balanced_accuracy=said.balanced_accuracy)
-                for site, said in sorted(total.public.items())
+                for site, said in sorted(aggregate.contributors.items())
             },
-            left_out=_reasons(total),
+            left_out=_reasons(aggregate),
             trust=trust,
-            confusion=total.statistics()["confusion"].round().tolist(),
+            confusion=aggregate.statistics()["confusion"].round().tolist(),
             versions=package_versions(),
         )
 
     def _play_round(self, number: int) -> RoundRecord:
         strategy, link, config = self._strategy, self._link, ConfigRecord()
         arrays, metrics = ArrayRecord([self._checkpoint.weights]), MetricRecord()
-        sites, sent_before, left_out = self._standing.surveyed, self._standing.survey_bytes, {}
+        sites, sent_before, left_out = self._run_state.surveyed, self._run_state.survey_bytes, {}
         link.bytes_up.clear()
         started = time.monotonic()
         if number > self._settings.training_rounds:
             trained, fields = self._checkpoint.weights, strategy.request_fields(number)
-            weights, total = refit(
+            weights, aggregate = refit(
                 self._federation, sites, self._network, self._flat, trained, fields
             )
             arrays = ArrayRecord([weights])
-            sites, sent_before, left_out = sorted(total.public), 0, _reasons(total)
+            sites, sent_before, left_out = sorted(aggregate.contributors), 0, _reasons(aggregate)
         elif number:
             messages = strategy.configure_train(number, arrays, config, link.grid)
             arrays, metrics = strategy.aggregate_train(number, link.deliver(messages))
-            sites, sent_before = sorted(strategy.trained.public), 0
+            sites, sent_before = sorted(strategy.trained.contributors), 0
             left_out = _reasons(strategy.trained)
         train_seconds = time.monotonic() - started
         messages = strategy.configure_evaluate(number, arrays, config, link.grid)
@@ -135,24 +139,26 @@ class Coordinator:
             lr_factor=metrics.get("lr_factor"),
             train=TrainingScores.model_validate(dict(metrics)),
             val=strategy.scores(validated),
-            val_sites={s: said.balanced_accuracy for s, said in sorted(validated.public.items())},
+            val_sites={
+                s: said.balanced_accuracy for s, said in sorted(validated.contributors.items())
+            },
             left_out=_reasons(validated) | left_out,
         )
 
     def _has_stalled(self) -> bool:
-        patience, best = self._settings.early_stop_rounds, self._standing.best
-        stalled = bool(patience and best and self._standing.next_round > best.round + patience)
+        patience, best = self._settings.early_stop_rounds, self._run_state.best
+        stalled = bool(patience and best and self._run_state.next_round > best.round + patience)
         if stalled:
             log.info("No better model in %d rounds: stopping early.", patience)
         return stalled
 
     def _commit(self) -> None:
-        self._checkpoint.standing.seconds = time.time() - self._launched
+        self._checkpoint.run_state.seconds = time.time() - self._launched
         self._checkpoint.write(self._run.checkpoint)
 
 
-def _reasons(total: Total) -> dict[str, str]:
-    return {site: fault.explanation for site, fault in sorted(total.faults.items())}
+def _reasons(aggregate: Aggregate) -> dict[str, str]:
+    return {site: fault.explanation for site, fault in sorted(aggregate.faults.items())}
 
 
 def _describe(record: RoundRecord) -> str:

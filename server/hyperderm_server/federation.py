@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hyperderm.settings import Course, Recipe, Settings
+from hyperderm.run.folder import RunFolder
+from hyperderm.run.records import Result
+from hyperderm.settings import Recipe, Schedule, Settings
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_server.exchange import Exchange
-from hyperderm_server.records import Result
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.aggregation.exchange import Exchange
 
 
-class Venue(Protocol):
+class Runtime(Protocol):
     """What differs between a simulation and a real federation, as the server sees it."""
 
     run: RunFolder
@@ -21,7 +21,7 @@ class Venue(Protocol):
         """Each site's Flower node. Asked before every exchange, as sites may come and go."""
 
     def complete(self, result: Result) -> Result:
-        """Add what only this venue can know, once the model is written."""
+        """Add what only this runtime can know, once the model is written."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Federation:
         return {
             "run": self.run_name,
             "recipe": self.settings.only(Recipe),
-            "course": self.settings.only(Course),
+            "schedule": self.settings.only(Schedule),
             "taxonomy": self.taxonomy,
             "sites": max(1, len(self.sites())),
         }

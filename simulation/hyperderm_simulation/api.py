@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hyperderm.scores import Scores
+from hyperderm.metrics.scores import Scores
+from hyperderm.run.records import Result, RoundRecord
 from hyperderm.settings import Settings, load_settings
-from hyperderm_server.records import Result, RoundRecord
 from hyperderm_simulation import forking
 from hyperderm_simulation.comparison.findings import Findings
 from hyperderm_simulation.comparison.plan import make_plan

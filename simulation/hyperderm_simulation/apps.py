@@ -11,16 +11,16 @@ from pathlib import Path
 from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid
 
-from hyperderm.compute import dedicate_process
 from hyperderm.errors import RunError
-from hyperderm.model_file import read_card
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder
+from hyperderm.run.records import Result
 from hyperderm.settings import load_settings
+from hyperderm.storage.model_file import read_card
+from hyperderm.system.compute import dedicate_process
 from hyperderm_client.app import build_client_app
 from hyperderm_client.site import Site
 from hyperderm_server.app import build_server_app
-from hyperderm_server.records import Result
-from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.predictions import Predictions
 from hyperderm_simulation.preparation import prepare
 from hyperderm_simulation.sites import SimulatedSites
@@ -29,7 +29,7 @@ _WAIT_FOR_NODES_S = 120
 
 
 class OneMachine:
-    """The venue of a simulation. A node can stand for any site, so any number will do."""
+    """The runtime of a simulation. A node can stand for any site, so any number will do."""
 
     one_machine = True
 
@@ -66,7 +66,7 @@ def _run_path(context: Context) -> Path:
     return Path(str(given or f"runs/flwr-{context.run_id}"))
 
 
-def _open_venue(grid: Grid, context: Context) -> OneMachine:
+def _open_runtime(grid: Grid, context: Context) -> OneMachine:
     given = {key: str(value) for key, value in context.run_config.items() if value}
     if "prepared" in given:
         return OneMachine(RunFolder.open(_run_path(context)), grid)
@@ -93,5 +93,5 @@ def _open_site(name: str, context: Context) -> Site:
     return _sites_of(_run_path(context)).open(name)
 
 
-server_app = build_server_app(_open_venue)
+server_app = build_server_app(_open_runtime)
 client_app = build_client_app(_open_site)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperderm.data import Sample
-from hyperderm.inference import class_numbers
-from hyperderm.model_file import ModelCard, TrainedModel
-from hyperderm.scores import Scores, score, tally
-from hyperderm.text_files import write_spreadsheet
+from hyperderm.metrics.scores import Scores, score, tally
+from hyperderm.network.inference import class_numbers
+from hyperderm.storage.model_file import ModelCard, TrainedModel
+from hyperderm.storage.text_files import write_spreadsheet
 
 _SITE_LOGITS = "test-logits.npy"
 

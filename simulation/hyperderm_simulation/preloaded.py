@@ -1,6 +1,6 @@
 """What the process that sites are forked from imports. Frozen, it also stays shared among them."""
 
-from hyperderm.garbage import lasting_imports
+from hyperderm.system.garbage import lasting_imports
 
 with lasting_imports():
     import hyperderm_simulation.site_process  # noqa: F401

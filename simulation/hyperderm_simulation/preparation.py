@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hyperderm.compute import choose_device
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import write_manifest
 from hyperderm.errors import InputError
 from hyperderm.progress import log
+from hyperderm.run.folder import Engine, RunFolder
 from hyperderm.settings import Settings
+from hyperderm.system.compute import choose_device
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_server.first_model import starting_point
-from hyperderm_server.masked_exchange import check_masking
-from hyperderm_server.run_folder import Engine, RunFolder
-from hyperderm_server.tensorboard import require_tensorboard
+from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
+from hyperderm_server.rounds.tensorboard import require_tensorboard
+from hyperderm_server.stages.warm_start import starting_point
 from hyperderm_simulation.partitions import deal
 
 
@@ -51,7 +51,7 @@ def prepare(
             strategy="fedavg", keep_optimizer=True, clients_per_round=None, masking=False
         )
     data = data or deal_data(settings)
-    check_masking(settings, len({sample.site for sample in data.samples}))
+    check_secure_aggregation(settings, len({sample.site for sample in data.samples}))
     with run.creating(settings, data.taxonomy, engine, centralized=centralized):
         write_manifest(run.manifest, data.samples)
     log.info("The run folder is %s.", run.path)

@@ -14,11 +14,11 @@ from pathlib import Path
 import torch
 from huggingface_hub.constants import HF_HOME
 
-from hyperderm.compute import choose_device
 from hyperderm.data.cache import cache_folder
 from hyperderm.errors import InputError
 from hyperderm.progress import log
-from hyperderm_server.run_log import log_position, relay
+from hyperderm.run.log import log_position, relay
+from hyperderm.system.compute import choose_device
 from hyperderm_simulation.sites import SimulatedSites
 
 # A socket's path may have 103 bytes on macOS, and our folder and Ray's own names take up to 80.

@@ -8,8 +8,8 @@ from typing import Literal
 from hyperderm.data import Frame
 from hyperderm.data.manifest import read_manifest, restore
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.settings import Settings
-from hyperderm_server.run_folder import RunFolder, out_folder
 from hyperderm_simulation import forking
 from hyperderm_simulation.apps import context_for, server_app
 from hyperderm_simulation.local_grid import LocalGrid

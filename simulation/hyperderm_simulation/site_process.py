@@ -15,8 +15,8 @@ from typing import Any
 from flwr.app import ArrayRecord, Error, Message
 
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder
 from hyperderm.wire.faults import Fault
-from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation import forking
 from hyperderm_simulation.apps import client_app, context_for
 

@@ -5,14 +5,14 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
-from hyperderm.compute import usable_cores
 from hyperderm.data import Sample
 from hyperderm.data.manifest import read_manifest
+from hyperderm.run.folder import RunFolder
+from hyperderm.run.records import Holding
 from hyperderm.settings import Machine
+from hyperderm.system.compute import usable_cores
 from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
-from hyperderm_server.records import Holding
-from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.predictions import keep_site_logits
 
 CENTRAL_SITE = "all"

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hyperderm.model_file import read_model
+from hyperderm.report import write_site_report
+from hyperderm.storage.model_file import read_model
 from hyperderm_client.deployment.archive import Archive
 from hyperderm_client.deployment.site_file import SiteSettings
-from hyperderm_server.report import write_site_report
 
 
 def test_a_site_with_no_test_image_still_gets_the_model(finished_run, tmp_path):

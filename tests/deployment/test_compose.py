@@ -12,7 +12,7 @@ import pytest
 
 from deployment.harness import Processes, needs, wait_for
 from deployment.namespaces import Network, needs_namespaces
-from hyperderm_server.run_folder import RunFolder
+from hyperderm.run.folder import RunFolder
 from support import CHECKOUT, SCRIPTS, tiny_options
 
 pytestmark = needs(shutil.which("docker-compose"), "docker-compose")

@@ -10,12 +10,12 @@ import torch
 
 from deployment.harness import PLANTED, Federation, wait_for
 from hyperderm.errors import RunError
-from hyperderm.model_file import read_model
-from hyperderm.settings import Course, Recipe, load_settings
+from hyperderm.run.folder import RunFolder
+from hyperderm.settings import Recipe, Schedule, load_settings
+from hyperderm.storage.model_file import read_model
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.supernode import check_connection
 from hyperderm_server.deployment.submission import resume_submitted, submit_run
-from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.runs import start_run
 from support import hyperderm, tiny, tiny_options
 
@@ -102,7 +102,11 @@ def test_a_site_gets_the_model_and_its_own_report(run, site_folder):
 def test_a_site_trains_alone_on_the_same_split_and_first_weights(run, site_folder, tmp_path):
     settings = load_settings(site_folder / "alone.yaml")
     assert settings.only(Recipe) == run.job.settings.only(Recipe)
-    assert settings.only(Course) == run.job.settings.only(Course) != Course(rounds=settings.rounds)
+    assert (
+        settings.only(Schedule)
+        == run.job.settings.only(Schedule)
+        != Schedule(rounds=settings.rounds)
+    )
     assert settings.weights == str(site_folder / "first-backbone.safetensors")
     alone = start_run(settings, tmp_path / "alone", centralized=True)
     assert len(alone.rounds()) == 3

@@ -8,7 +8,7 @@ import pytest
 
 from deployment.harness import Federation, wait_for
 from deployment.namespaces import Network, needs_namespaces
-from hyperderm_server.run_folder import RunFolder
+from hyperderm.run.folder import RunFolder
 from support import tiny_options
 
 pytestmark = pytest.mark.long

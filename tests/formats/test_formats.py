@@ -13,17 +13,17 @@ import pytest
 
 import hyperderm
 from hyperderm.deployment.keys import read_public_key
+from hyperderm.run.folder import RunFolder
 from hyperderm.settings import load_settings
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.site_file import load_site_settings
-from hyperderm_client.masking.keyring import open_keyring
-from hyperderm_client.masking.ledger import SURVEY, Ledger
-from hyperderm_client.memory import SiteMemory
 from hyperderm_client.policy import Policy
-from hyperderm_server.checkpoint import Checkpoint
+from hyperderm_client.secure_aggregation.keyring import open_keyring
+from hyperderm_client.secure_aggregation.ledger import SURVEY, Ledger
+from hyperderm_client.training.site_state import SiteState
 from hyperderm_server.deployment import enrolment
 from hyperderm_server.deployment.kit import ServerKit
-from hyperderm_server.run_folder import RunFolder
+from hyperderm_server.rounds.checkpoint import Checkpoint
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.running import report_comparison
 
@@ -57,9 +57,9 @@ def test_a_stored_model_gives_the_answer_that_it_gave(stored):
 
 def test_a_stored_checkpoint_and_site_state_open(stored):
     checkpoint = Checkpoint.read(stored.checkpoint)
-    assert (checkpoint.standing.next_round, checkpoint.standing.class_counts["nv"]) == (2, 84)
+    assert (checkpoint.run_state.next_round, checkpoint.run_state.class_counts["nv"]) == (2, 84)
     assert checkpoint.memory["velocity"].any()
-    assert SiteMemory(stored.path, 1).recall()["optimizer.0.step"] >= 1
+    assert SiteState(stored.path, 1).recall()["optimizer.0.step"] >= 1
 
 
 def test_a_stored_runs_settings_and_records_open(stored):

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from hyperderm.calibration import Calibration
-from hyperderm.model_file import ModelCard, TrainedModel, write_model
+from hyperderm.metrics.scores import score, tally
 from hyperderm.network import Backbone, Network
-from hyperderm.scores import score, tally
+from hyperderm.run.folder import RunFolder
+from hyperderm.run.records import Holding, Result, RoundRecord, TrainingScores, package_versions
 from hyperderm.settings import Architecture
+from hyperderm.storage.model_file import ModelCard, TrainedModel, write_model
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_server.records import Holding, Result, RoundRecord, TrainingScores, package_versions
-from hyperderm_server.run_folder import RunFolder
 from support import tiny
 
 

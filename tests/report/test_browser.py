@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from hyperderm_server.report import write_report
+from hyperderm.report import write_report
 from report.fabricated import fabricate, tree_of
 
 NO_CALLS_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

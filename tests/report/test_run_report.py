@@ -10,14 +10,14 @@ from typer.testing import CliRunner
 
 from hyperderm.data import Sample
 from hyperderm.data.manifest import read_manifest
-from hyperderm.evaluation import evaluate
+from hyperderm.metrics.evaluation import evaluate
+from hyperderm.metrics.scores import Scores
 from hyperderm.network.geometry import ball_distances
-from hyperderm.scores import Scores
+from hyperderm.report import write_report, write_site_report
+from hyperderm.report.flattening import flatten
+from hyperderm.run.folder import RunFolder
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_cli.main import app
-from hyperderm_server.report import write_report, write_site_report
-from hyperderm_server.report.flattening import flatten
-from hyperderm_server.run_folder import RunFolder
 from report.fabricated import fabricate, tree_of, untrained_model
 from support import tiny
 

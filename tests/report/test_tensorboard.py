@@ -4,7 +4,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hyperderm.errors import InputError
-from hyperderm_server.tensorboard import curve_writer
+from hyperderm_server.rounds.tensorboard import curve_writer
 from hyperderm_simulation import train
 from report.fabricated import fabricate, tree_of
 from support import TINY

@@ -46,8 +46,8 @@ def client(
 
         show("\n".join(rehearse(site_kit, settings)))
         return
+    from hyperderm.report import write_site_report
     from hyperderm_client.deployment.service import serve
-    from hyperderm_server.report import write_site_report
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that the server is told.
     serve(site_kit, settings, state or site_kit.folder / "state", write_site_report)

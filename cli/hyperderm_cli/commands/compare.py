@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from hyperderm.garbage import lasting_imports
+from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli import options
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hyperderm.garbage import lasting_imports
+from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli import options
 
 
@@ -25,9 +25,9 @@ def evaluate(
 ) -> None:
     """Score a model on labelled images, with 95% intervals."""
     with lasting_imports():
-        from hyperderm.compute import dedicate_process, usable_cores
-        from hyperderm.evaluation import evaluate_file
+        from hyperderm.metrics.evaluation import evaluate_file
         from hyperderm.settings import load_settings
+        from hyperderm.system.compute import dedicate_process, usable_cores
         from hyperderm_cli.evaluation_tables import show_evaluation
 
     settings = load_settings(config, overrides or (), data=data)

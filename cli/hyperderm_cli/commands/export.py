@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from hyperderm.garbage import lasting_imports
 from hyperderm.progress import log
+from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli import options
 
 
@@ -18,7 +18,7 @@ def export(
     with lasting_imports():
         from hyperderm.calibration import Adviser
         from hyperderm.calibration.notice import notice
-        from hyperderm.export import export_file
+        from hyperderm.prediction.export import export_file
 
     card = export_file(model, out)
     Adviser(card.calibration, card.taxonomy).warn_of_lacks()

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hyperderm.errors import InputError
-from hyperderm.garbage import lasting_imports
 from hyperderm.progress import log
+from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli import options
 
 if TYPE_CHECKING:
@@ -42,13 +42,13 @@ def predict(
 ) -> None:
     """Classify images, one row each. Research use only."""
     with lasting_imports():
-        from hyperderm.compute import dedicate_process
-        from hyperderm.model_file import read_model
         from hyperderm.prediction import Predictor
         from hyperderm.prediction.page import require_free, writing_page
         from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
         from hyperderm.settings import Machine
         from hyperderm.settings.loading import check, parse_override
+        from hyperderm.storage.model_file import read_model
+        from hyperderm.system.compute import dedicate_process
         from hyperderm_cli.prediction_table import show_predictions
 
     machine = check(Machine, dict(map(parse_override, overrides or ())))

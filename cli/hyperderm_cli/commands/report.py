@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from hyperderm.garbage import lasting_imports
+from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli.terminal import stderr
 
 
@@ -13,7 +13,7 @@ def report(
     run: Annotated[Path, Argument(help="A run's or a comparison's folder.", show_default=False)],
 ) -> None:
     """Write a finished run's or comparison's report.html and figures again."""
-    from hyperderm_server.run_folder import RunFolder
+    from hyperderm.run.folder import RunFolder
     from hyperderm_simulation.comparison.folder import ComparisonFolder
 
     if (comparison := ComparisonFolder(run)).exists():
@@ -25,7 +25,7 @@ def report(
         return
     folder = RunFolder.open(run)
     with lasting_imports():
-        from hyperderm_server.report import write_report
+        from hyperderm.report import write_report
 
     with folder.locked():
         write_report(folder)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hyperderm.garbage import lasting_imports
+from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli import options
 
 if TYPE_CHECKING:
@@ -64,8 +64,8 @@ def resume(
     ] = None,
 ) -> None:
     """Go on with an interrupted run or comparison, from its last finished round."""
+    from hyperderm.run.folder import RunFolder
     from hyperderm_cli.score_table import show_result
-    from hyperderm_server.run_folder import RunFolder
     from hyperderm_simulation.comparison.folder import ComparisonFolder
     from hyperderm_simulation.forking import preload
 
@@ -95,8 +95,8 @@ def resume(
 
 
 def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralized: bool) -> None:
+    from hyperderm.run.folder import RunFolder
     from hyperderm_cli.score_table import show_result
-    from hyperderm_server.run_folder import RunFolder
     from hyperderm_simulation.forking import preload
 
     if out:

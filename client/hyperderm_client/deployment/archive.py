@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import read_manifest, restore, write_manifest
-from hyperderm.evaluation import Assessment, evaluate
-from hyperderm.files import write_atomically
-from hyperderm.model_file import TrainedModel, write_model
+from hyperderm.metrics.evaluation import Assessment, evaluate
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, DataSettings, Machine
-from hyperderm.stored import MANIFEST_FILE_NAME, MODEL_FILE_NAME
+from hyperderm.storage.file_format import MANIFEST_FILE_NAME, MODEL_FILE_NAME
+from hyperderm.storage.files import write_atomically
+from hyperderm.storage.model_file import TrainedModel, write_model
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
@@ -83,7 +83,7 @@ class Archive:
             mode="json", include={*DataSettings.model_fields, *Machine.model_fields}
         )
         tree = [_nested(path) for path in request.taxonomy.paths]
-        alone = request.recipe.model_dump(mode="json") | request.course.model_dump(mode="json")
+        alone = request.recipe.model_dump(mode="json") | request.schedule.model_dump(mode="json")
         alone |= own | {"taxonomy": "taxonomy.yaml"}
         if self._backbone_file.exists():
             alone["weights"] = self._backbone_file.name

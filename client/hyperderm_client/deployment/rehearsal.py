@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from hyperderm.compute import choose_device, usable_cores
 from hyperderm.data import Frame, load_dataset
 from hyperderm.settings import Architecture, DataSettings
+from hyperderm.system.compute import choose_device, usable_cores
 from hyperderm.taxonomy import dermoscopy, read_taxonomy
 from hyperderm.wire.requests import FEWEST_IMAGES_FOR_PUBLIC_SCORES
 from hyperderm_client.deployment.kit import SiteKit

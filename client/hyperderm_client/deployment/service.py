@@ -8,11 +8,11 @@ from filelock import FileLock, Timeout
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from hyperderm.compute import choose_device, dedicate_process, usable_cores
 from hyperderm.data.sources import list_images
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.settings import DataSettings, Machine
+from hyperderm.system.compute import choose_device, dedicate_process, usable_cores
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.packet import Arrays, Packet
 from hyperderm.wire.requests import AnyRequest

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperderm.calibration.parameters import Calibration
+from hyperderm.metrics.scores import Numbers
 from hyperderm.progress import log
-from hyperderm.scores import Numbers
 from hyperderm.taxonomy import Taxonomy
 
 Flags = NDArray[np.bool_]
@@ -46,7 +46,7 @@ class Adviser:
     def lacks(self, *, referral: bool = True) -> list[str]:
         """What the model cannot give, and why."""
         calibration, branch, said = self.calibration, self.calibration.urgent_branch, []
-        if not calibration.strange_beyond:
+        if not calibration.ood_threshold:
             said.append(
                 "Validation had too few lesions to calibrate the probabilities, or to warn of "
                 "pictures unlike the training data."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit
 
-from hyperderm.scores import Numbers
+from hyperderm.metrics.scores import Numbers
 
 if TYPE_CHECKING:
     from hyperderm.data import Sample

@@ -8,25 +8,25 @@ import numpy as np
 from hyperderm.calibration.advice import Flags
 from hyperderm.calibration.counting import THRESHOLDS
 from hyperderm.calibration.parameters import Channels, Threshold
-from hyperderm.scores import Numbers, Tally
+from hyperderm.metrics.scores import Numbers, Tally
 
 Step = Literal["fit_temperature", "fit_referral", "fit_node"]
 
 TEMPERATURES: Numbers = 2 ** np.linspace(-3, 3, 193)
 DISTANCES: Numbers = np.append(0, np.exp(np.linspace(-4, 8, 1201)))
-"""The grid for strangeness."""
+"""The grid for the out-of-distribution score."""
 FEWEST_LESIONS = 20
-"""For a temperature or a limit on strangeness."""
+"""For a temperature or a threshold on the out-of-distribution score."""
 
 _SPREAD_FLOOR = 0.05  # of the stage's mean spread; a channel may be dead on the training images
-_STRANGE_SHARE, _STRANGE_MARGIN = 0.01, 1.15  # the margin is room for other clinics' cameras
+_OOD_SHARE, _OOD_MARGIN = 0.01, 1.15  # the margin is room for other clinics' cameras
 _ROUNDING = 1e-4  # of the fixed-point sums
 
 
 def step_shapes(step: Step, channels: int) -> dict[str, tuple[int, ...]]:
     shapes: dict[Step, dict[str, tuple[int, ...]]] = {
         "fit_temperature": {"lesions": (), "losses": TEMPERATURES.shape, "moments": (3, channels)},
-        "fit_referral": {"urgency": THRESHOLDS.shape, "strangeness": DISTANCES.shape},
+        "fit_referral": {"urgency": THRESHOLDS.shape, "ood_score": DISTANCES.shape},
         "fit_node": {"lesions": (), "images": (), "misses": (2, len(THRESHOLDS))},
     }
     return shapes[step]
@@ -46,12 +46,12 @@ def fit_channels(sums: Tally, widths: Sequence[int]) -> Channels:
     return Channels(widths=tuple(widths), mean=_shortened(mean), spread=_shortened(floored))
 
 
-def fit_strange_beyond(sums: Tally) -> float | None:
-    reaching = sums["strangeness"]
-    rare = np.flatnonzero(reaching <= _STRANGE_SHARE * reaching[0])
+def fit_ood_threshold(sums: Tally) -> float | None:
+    reaching = sums["ood_score"]
+    rare = np.flatnonzero(reaching <= _OOD_SHARE * reaching[0])
     if reaching[0] < FEWEST_LESIONS or not len(rare):
         return None
-    return float(DISTANCES[rare[0]] * _STRANGE_MARGIN)
+    return float(DISTANCES[rare[0]] * _OOD_MARGIN)
 
 
 def fit_referral(sums: Tally, sensitivity: float) -> Threshold | None:

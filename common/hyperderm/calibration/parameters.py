@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt, model_validator
 from scipy.special import log_softmax, softmax
 
 from hyperderm.settings.schema import Checked
@@ -43,8 +43,10 @@ class Calibration(Checked):
     node: Threshold | None = None
     """A node is given as the answer if it is at least this probable."""
     channels: Channels | None = None
-    strange_beyond: float | None = Field(None, gt=0)
-    """A picture with a higher strangeness is unlike the training data."""
+    ood_threshold: float | None = Field(
+        None, gt=0, validation_alias=AliasChoices("ood_threshold", "strange_beyond")
+    )
+    """A picture with a higher out-of-distribution score is unlike the training data."""
 
     def probabilities(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
         return np.asarray(softmax(self._scaled(logits, self.temperature), axis=1))

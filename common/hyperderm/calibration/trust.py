@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from hyperderm.calibration.advice import Adviser, Flags, Indices
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
-from hyperderm.scores import Numbers, Tally
+from hyperderm.metrics.scores import Numbers, Tally
 
 if TYPE_CHECKING:
     from hyperderm.data import Sample

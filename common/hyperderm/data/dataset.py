@@ -13,9 +13,9 @@ from hyperderm.data.sources.columns import column_key, no_such_column
 from hyperderm.data.splits import fill_splits
 from hyperderm.data.synthetic import built_in_set
 from hyperderm.errors import InputError
-from hyperderm.garbage import lasting_records
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
+from hyperderm.system.garbage import lasting_records
 from hyperderm.taxonomy import Taxonomy
 
 _REASONS_SHOWN = 8

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from math import prod
 from pathlib import Path
 
-from hyperderm.cores import cores_up_to
 from hyperderm.data.cache import Cache, Content, Decoded, open_cache, stamp_of
 from hyperderm.data.images import UnreadableImage, decode_pictures, open_file
 from hyperderm.data.sample import Frame, LeftOut, Sample
 from hyperderm.data.thumbnails import THUMBNAIL, in_grey, open_thumbnails
 from hyperderm.errors import InputError
 from hyperderm.progress import advance
+from hyperderm.system.cores import cores_up_to
 
 _BATCH_BYTES = 32_000_000
 _BATCH_IMAGES = 512

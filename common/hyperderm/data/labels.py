@@ -6,9 +6,9 @@ from enum import Enum
 from hyperderm.data.sources.listing import PLACEHOLDERS, usual_spellings
 from hyperderm.errors import suggestion
 from hyperderm.settings.schema import DataSettings
+from hyperderm.storage.text_files import name_key, tidy
 from hyperderm.taxonomy import Node, Taxonomy, dermoscopy, read_taxonomy
 from hyperderm.taxonomy.builtin import CODES
-from hyperderm.text_files import name_key, tidy
 
 
 class NoClass(Enum):

@@ -7,7 +7,7 @@ from pathlib import Path
 from hyperderm.data.decoding import restore
 from hyperderm.data.sample import SPLITS, Sample
 from hyperderm.errors import InputError
-from hyperderm.text_files import from_spreadsheet_text, write_spreadsheet
+from hyperderm.storage.text_files import from_spreadsheet_text, write_spreadsheet
 
 __all__ = ["read_manifest", "restore", "write_manifest"]
 

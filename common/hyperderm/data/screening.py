@@ -13,8 +13,8 @@ from hyperderm.data.sample import Frame, LeftOut, Sample
 from hyperderm.data.sources import Row
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
+from hyperderm.storage.text_files import name_key
 from hyperderm.taxonomy import Taxonomy
-from hyperderm.text_files import name_key
 
 UNNAMED_SITE = "unnamed"
 

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
 from hyperderm.errors import InputError
-from hyperderm.files import write_atomically
+from hyperderm.storage.files import write_atomically
 
 PRIVATE_KEY = "site.key"
 PUBLIC_KEY = "site.pub"

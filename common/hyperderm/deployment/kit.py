@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError
 
 from hyperderm.errors import InputError
-from hyperderm.files import write_atomically
+from hyperderm.storage.files import write_atomically
 
 SITE_FILE = "site.yaml"
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hyperderm.errors import InputError, suggestion
+from hyperderm.storage.text_files import read_yaml
 from hyperderm.taxonomy import Taxonomy
-from hyperderm.text_files import read_yaml
 
 Frequencies = Mapping[str, float] | str | Path
 

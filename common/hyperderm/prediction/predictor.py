@@ -10,22 +10,22 @@ import torch
 from numpy.typing import NDArray
 
 from hyperderm.calibration import Adviser
-from hyperderm.calibration.familiarity import Strangeness, channel_means
 from hyperderm.calibration.notice import clinic_notice, notice
-from hyperderm.compute import choose_device, usable_cores
+from hyperderm.calibration.out_of_distribution import OutOfDistributionScore, channel_means
 from hyperderm.data import Frame
 from hyperderm.data.images import Pixels
 from hyperderm.errors import InputError
-from hyperderm.inference import batch_size_for
-from hyperderm.model_file import TrainedModel
+from hyperderm.metrics.scores import Numbers, rank_by_risk
+from hyperderm.network.inference import batch_size_for
 from hyperderm.network.network import to_tensor
 from hyperderm.prediction.answer import Prediction
 from hyperderm.prediction.frequencies import Frequencies, class_shares
 from hyperderm.prediction.heat_maps import heat_maps
 from hyperderm.prediction.inputs import Inputs, Picture, read_source, sources_in
 from hyperderm.prediction.streams import batches, map_ahead
-from hyperderm.scores import Numbers, rank_by_risk
 from hyperderm.settings import Machine
+from hyperderm.storage.model_file import TrainedModel
+from hyperderm.system.compute import choose_device, usable_cores
 
 Fields = dict[str, list[Any]]
 """Fields of `Prediction`, each with a value for every picture of a batch."""
@@ -44,7 +44,7 @@ class Predictor:
         self._network = model.network.to(self._device).eval().requires_grad_(False)
         self._network.backbone.fold()
         channels = card.calibration.channels
-        self._strangeness = Strangeness(channels).to(self._device) if channels else None
+        self._ood_score = OutOfDistributionScore(channels).to(self._device) if channels else None
 
     @property
     def notice(self) -> str:
@@ -95,8 +95,8 @@ class Predictor:
         maps = network.backbone.maps(to_tensor(pixels, self._device))
         logits = network.classify(network.backbone.pool(maps.pooled))
         fields = self._advise(logits.cpu().numpy(), top)
-        if self._strangeness and (limit := self.card.calibration.strange_beyond):
-            fields["unfamiliar"] = (self._strangeness(channel_means(maps.stages)) > limit).tolist()
+        if self._ood_score and (limit := self.card.calibration.ood_threshold):
+            fields["unfamiliar"] = (self._ood_score(channel_means(maps.stages)) > limit).tolist()
         if explain:
             fields["pixels"] = list(pixels)
             if (heat := heat_maps(network, maps)) is not None:

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from hyperderm.prediction.answer import Prediction
 from hyperderm.prediction.predictor import Predictor
-from hyperderm.text_files import spreadsheet_text
+from hyperderm.storage.text_files import spreadsheet_text
 
 
 class Columns:
@@ -25,7 +25,7 @@ class Columns:
             "node": calibration.node,
             "refer": refer and calibration.referral,
             self._urgency: predictor.adviser.urgent.any(),
-            "unfamiliar": calibration.strange_beyond,
+            "unfamiliar": calibration.ood_threshold,
         }
         given = [name for name, is_given in optional.items() if is_given]
         names = ["image", "label", *given, *self._ranks, *self._classes, "error"]

@@ -8,8 +8,8 @@ import yaml
 from pydantic import ValidationError
 
 from hyperderm.errors import InputError, suggestion
-from hyperderm.settings.schema import Group, Settings
-from hyperderm.text_files import parse_yaml, read_yaml
+from hyperderm.settings.schema import Settings, SettingsGroup
+from hyperderm.storage.text_files import parse_yaml, read_yaml
 
 PRESETS = Path(__file__).with_name("presets")
 PATH_KEYS = ("data", "taxonomy", "images", "start_from", "weights")
@@ -50,7 +50,7 @@ def parse_override(override: str) -> tuple[str, Any]:
     return _key(name) + dot + entry.strip(), parse_yaml(text, f"--set {key}") if is_yaml else text
 
 
-def check(group: type[Group], values: Mapping[str, Any], source: str = "") -> Group:
+def check(group: type[SettingsGroup], values: Mapping[str, Any], source: str = "") -> SettingsGroup:
     """Build a group of settings, or say in one line what is wrong with the first bad value."""
     choices = {
         k for k, field in group.model_fields.items() if get_origin(field.annotation) is Literal

@@ -1,7 +1,7 @@
 """Every setting, with its type, limits, default and meaning.
 
 Users see one flat set of keys. The classes group them by who needs them: a model file keeps the
-`Architecture`. Sites are sent the `Recipe` and the `Course`, which can name no path, module or
+`Architecture`. Sites are sent the `Recipe` and the `Schedule`, which can name no path, module or
 download.
 """
 
@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-Group = TypeVar("Group", bound="Checked")
+SettingsGroup = TypeVar("SettingsGroup", bound="Checked")
 Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
 Method = Literal[
     "hyperbolic_lcd",
@@ -50,7 +50,7 @@ class Checked(BaseModel):
         defer_build=True,
     )
 
-    def only(self, group: type[Group]) -> Group:
+    def only(self, group: type[SettingsGroup]) -> SettingsGroup:
         """The part of these settings that `group` declares."""
         return group(**self.model_dump(include=set(group.model_fields)))
 
@@ -199,7 +199,7 @@ class Machine(Checked):
     """The most cores to use; all by default."""
 
 
-class Course(Checked):
+class Schedule(Checked):
     """How a run goes from its first model to its last, with any number of sites."""
 
     rounds: int = Field(10, ge=0, le=100_000)
@@ -227,7 +227,7 @@ class Course(Checked):
     """The rate at which the node given as an answer should hold the truth."""
 
 
-class Settings(Course, Machine, Recipe, PartitionSettings, DataSettings):
+class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     """Everything that a run is given. The keys declared here are the coordinator's."""
 
     weights: str = "pretrained"

@@ -1,6 +1,6 @@
 """The built-in dermoscopy classes: where each stands, and the names that public sets give it."""
 
-from hyperderm.text_files import name_key
+from hyperderm.storage.text_files import name_key
 
 OTHER_NAMES = {
     ("benign", "melanocytic", "nv"): (

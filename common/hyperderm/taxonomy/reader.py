@@ -7,8 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from hyperderm.errors import InputError
+from hyperderm.storage.text_files import (
+    MAX_YAML_BYTES,
+    csv_rows,
+    name_key,
+    read_text,
+    read_yaml,
+    tidy,
+)
 from hyperderm.taxonomy.tree import Node, Taxonomy
-from hyperderm.text_files import MAX_YAML_BYTES, csv_rows, name_key, read_text, read_yaml, tidy
 
 Entry = tuple[str, Node]
 """A path, after the place in the file where it stands."""

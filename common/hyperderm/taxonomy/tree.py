@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hyperderm.errors import InputError
+from hyperderm.storage.text_files import name_key
 from hyperderm.taxonomy.builtin import CODES, OTHER_NAMES
-from hyperderm.text_files import name_key
 
 MAX_CLASSES = 2000
 MAX_DEPTH = 12

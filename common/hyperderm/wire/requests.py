@@ -9,15 +9,15 @@ from pydantic import Field, PositiveInt, TypeAdapter
 
 from hyperderm.calibration import Calibration
 from hyperderm.calibration.fitting import Step
-from hyperderm.sampling import drawn_prior
-from hyperderm.settings.schema import Checked, Course, Recipe
+from hyperderm.settings.schema import Checked, Recipe, Schedule
 from hyperderm.taxonomy import Taxonomy
+from hyperderm.training.sampling import drawn_prior
 from hyperderm.wire.fixed_point import Shapes, UpdateScale
 
 VERSION = version("hyperderm")
 FEWEST_IMAGES_FOR_PUBLIC_SCORES = 20
 
-UpdateKind = Literal["change", "pace"]
+UpdateKind = Literal["delta", "normalized_delta"]
 """The change in the trained weights over a round, or that change for each local step."""
 
 
@@ -26,7 +26,7 @@ class Request(Checked):
     run: str = Field(pattern=r"^[0-9a-f]{16}$")
     """Names the run; it stays the same when the run is resumed."""
     recipe: Recipe
-    course: Course = Course()
+    schedule: Schedule = Schedule()
     """No answer depends on it. It lets a site repeat the run alone."""
     taxonomy: Taxonomy
     """The whole tree, which sites read their labels against."""
@@ -119,7 +119,7 @@ AnyRequest = Annotated[Survey | Train | Refit | Score | Calibrate, Field(discrim
 REQUESTS: TypeAdapter[AnyRequest] = TypeAdapter(AnyRequest)
 
 
-class Public(Checked):
+class ClearMetadata(Checked):
     """All that a site says in the clear."""
 
     size: int = Field(ge=0)

@@ -16,8 +16,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from hyperderm.deployment.keys import read_secret
 from hyperderm.errors import InputError
-from hyperderm.files import write_atomically
 from hyperderm.progress import log
+from hyperderm.storage.files import write_atomically
 from hyperderm_server.deployment.kit import ServerKit
 
 AUTHORITY_DAYS = 20 * 365

@@ -9,20 +9,20 @@ from flwr.app import Context, RecordDict
 
 from hyperderm.errors import RunError
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder
+from hyperderm.run.log import recording
+from hyperderm.run.records import Result
 from hyperderm_server.app import build_server_app
 from hyperderm_server.deployment.control import Control, Order
 from hyperderm_server.deployment.grid import NO_NODE, FleetGrid
 from hyperderm_server.deployment.superlink import SuperLink
-from hyperderm_server.records import Result
-from hyperderm_server.run_folder import RunFolder
-from hyperderm_server.run_log import recording
 
 # A site that dies of the round itself, as for lack of memory, would otherwise be asked for ever.
 MOST_TRIES_OF_A_ROUND = 3
 
 
 class Conductor:
-    """The `Venue` of a real federation."""
+    """The `Runtime` of a real federation."""
 
     one_machine = False
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from hyperderm.deployment.kit import Record
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder, out_folder
+from hyperderm.run.log import log_position, relay
 from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
 from hyperderm.taxonomy import dermoscopy, read_taxonomy
+from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_server.deployment.certificates import warn_of_expiry
 from hyperderm_server.deployment.control import Control, Order
 from hyperderm_server.deployment.kit import ServerKit
-from hyperderm_server.first_model import starting_point
-from hyperderm_server.masked_exchange import check_masking
-from hyperderm_server.run_folder import RunFolder, out_folder
-from hyperderm_server.run_log import log_position, relay
-from hyperderm_server.tensorboard import require_tensorboard
+from hyperderm_server.rounds.tensorboard import require_tensorboard
+from hyperderm_server.stages.warm_start import starting_point
 
 _SUBMITTED = "submitted.json"
 
@@ -44,7 +44,7 @@ def _prepare(run: RunFolder, control: Control, settings: Settings, wait_s: float
         raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
     warn_of_expiry(control.kit)
     settings = _for_real_sites(settings)
-    check_masking(settings, len(control.kit.register.sites))
+    check_secure_aggregation(settings, len(control.kit.register.sites))
     taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
     require_tensorboard(settings)
     starting_point(settings)

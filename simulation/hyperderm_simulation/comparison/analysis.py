@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from hyperderm.metrics.scores import Numbers
 from hyperderm.progress import advance
-from hyperderm.scores import Numbers
-from hyperderm_server.run_folder import RunFolder
+from hyperderm.run.folder import RunFolder
 from hyperderm_simulation.comparison.arms import Arm, Trial
-from hyperderm_simulation.comparison.exam import Exam
 from hyperderm_simulation.comparison.findings import (
     SCORES,
     VALIDATION,
@@ -21,29 +20,30 @@ from hyperderm_simulation.comparison.findings import (
 )
 from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
 from hyperderm_simulation.comparison.joining import judge_site, paired
+from hyperderm_simulation.comparison.shared_test_set import SharedTestSet
 
 
 def analyse(folder: ComparisonFolder, commission: Commission, trials: Sequence[Trial]) -> Findings:
-    exam, seeds = (
-        Exam(trials[0].federated.samples, commission.taxonomy),
+    test_set, seeds = (
+        SharedTestSet(trials[0].federated.samples, commission.taxonomy),
         commission.plan.seed_values,
     )
-    analyst = _Analyst(folder, exam, seeds)
+    analyst = _Analyst(folder, test_set, seeds)
     variants: list[VariantFindings] = []
     for trial in trials:
         advance("Resampling the test lesions", len(variants), len(trials))
         variants.append(analyst.variant(trial))
     return Findings(
         seeds=seeds,
-        test_images=len(exam.samples),
-        test_lesions=len(set(exam.lesions)),
+        test_images=len(test_set.samples),
+        test_lesions=len(set(test_set.lesions)),
         variants=sorted(variants, key=lambda each: -(each.mean("federated", VALIDATION) or 0)),
     )
 
 
 class _Analyst:
-    def __init__(self, folder: ComparisonFolder, exam: Exam, seeds: list[int]) -> None:
-        self._folder, self._exam, self._seeds = folder, exam, seeds
+    def __init__(self, folder: ComparisonFolder, test_set: SharedTestSet, seeds: list[int]) -> None:
+        self._folder, self._test_set, self._seeds = folder, test_set, seeds
 
     def variant(self, trial: Trial) -> VariantFindings:
         arms = [self._arm(arm) for arm in trial.arms]
@@ -63,7 +63,7 @@ class _Analyst:
 
     def _arm(self, arm: Arm) -> ArmFindings:
         runs = self._runs(arm)
-        by_seed = [self._exam.mark(run.path).scores | _own_figures(run, arm) for run in runs]
+        by_seed = [self._test_set.mark(run.path).scores | _own_figures(run, arm) for run in runs]
         figures = {key: Spread.of([each[key] for each in by_seed]) for key in by_seed[0]}
         names = [run.path.name for run in runs]
         return ArmFindings(arm=arm.kind, site=arm.site, runs=names, figures=figures)
@@ -75,23 +75,27 @@ class _Analyst:
         for key, replicates in zip(SCORES, gaps.T, strict=True):
             minuend, subtrahend = left[key].mean, right[key].mean
             gap = None if minuend is None or subtrahend is None else minuend - subtrahend
-            differences[key] = paired(gap, replicates, self._exam.lesions)
+            differences[key] = paired(gap, replicates, self._test_set.lesions)
         return differences
 
     def _mean_replicates(self, arm: Arm) -> Numbers:
-        return np.asarray(np.mean([self._exam.replicates(r.path) for r in self._runs(arm)], axis=0))
+        return np.asarray(
+            np.mean([self._test_set.replicates(r.path) for r in self._runs(arm)], axis=0)
+        )
 
     def _share_right(self, arm: Arm) -> Numbers:
-        return np.asarray(np.mean([self._exam.mark(r.path).is_right for r in self._runs(arm)], 0))
+        return np.asarray(
+            np.mean([self._test_set.mark(r.path).is_right for r in self._runs(arm)], 0)
+        )
 
     def _sites(self, trial: Trial) -> Iterator[SiteFindings]:
-        exam, federated = self._exam, self._share_right(trial.federated)
+        test_set, federated = self._test_set, self._share_right(trial.federated)
         site_of = {sample.path: sample.site for sample in trial.federated.samples}
-        sites = np.array([site_of[sample.path] for sample in exam.samples])
+        sites = np.array([site_of[sample.path] for sample in test_set.samples])
         for arm in trial.alone:
             own = np.flatnonzero(sites == arm.site)
-            lesions, alone = [exam.lesions[row] for row in own], self._share_right(arm)
-            yield judge_site(arm.site, exam.labels[own], lesions, federated[own], alone[own])
+            lesions, alone = [test_set.lesions[row] for row in own], self._share_right(arm)
+            yield judge_site(arm.site, test_set.labels[own], lesions, federated[own], alone[own])
 
 
 def _own_figures(run: RunFolder, arm: Arm) -> dict[str, float | None]:

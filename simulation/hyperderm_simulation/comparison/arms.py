@@ -10,7 +10,7 @@ from hyperderm.data import Sample
 from hyperderm.errors import InputError
 from hyperderm.settings import Settings
 from hyperderm.settings.schema import PartitionSettings
-from hyperderm_server.masked_exchange import check_masking
+from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_simulation.comparison.plan import Plan, Variant, differences
 from hyperderm_simulation.partitions import deal
 
@@ -67,7 +67,7 @@ def fingerprint(*parts: object) -> str:
 def _trial(plan: Plan, variant: Variant, samples: list[Sample]) -> Trial:
     settings = variant.settings
     sizes = Counter(sample.site for sample in samples if sample.split == "train")
-    check_masking(settings, len({sample.site for sample in samples}))
+    check_secure_aggregation(settings, len({sample.site for sample in samples}))
     # Sites that sit out some rounds make fewer passes, and so must the baselines.
     taking_part = min(1, (settings.clients_per_round or len(sizes)) / len(sizes))
     baseline = settings.changed(local_epochs=settings.local_epochs * taking_part)

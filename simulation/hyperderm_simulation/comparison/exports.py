@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hyperderm.files import write_atomically
-from hyperderm.text_files import write_spreadsheet
-from hyperderm_server.report.page import Table
-from hyperderm_server.report.wording import UNDEFINED
+from hyperderm.report.page import Table
+from hyperderm.report.wording import UNDEFINED
+from hyperderm.storage.files import write_atomically
+from hyperderm.storage.text_files import write_spreadsheet
 from hyperderm_simulation.comparison.findings import COSTS, SCORES, VALIDATION, Difference, Findings
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.tables import all_tables

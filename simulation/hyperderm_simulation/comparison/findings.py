@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from hyperderm.bootstrap import Interval
-from hyperderm.scores import Scores
+from hyperderm.metrics.bootstrap import Interval
+from hyperderm.metrics.scores import Scores
 
 SCORES = tuple(Scores().model_dump(exclude={"n", "loss", "recall"}))
 """Not the loss, which has no bound for a lone site that lacks a class."""

@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from hyperderm.data import Sample
 from hyperderm.data.manifest import write_manifest
 from hyperderm.errors import InputError
-from hyperderm.files import write_atomically
+from hyperderm.run.folder import RunFolder
 from hyperderm.settings.loading import to_yaml
-from hyperderm.stored import FileFormat
+from hyperderm.storage.file_format import FileFormat
+from hyperderm.storage.files import write_atomically
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_server.run_folder import RunFolder
 from hyperderm_simulation.comparison.plan import Plan, differences
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperderm.bootstrap import interval, lesion_weights
-from hyperderm.scores import Numbers
+from hyperderm.metrics.bootstrap import interval, lesion_weights
+from hyperderm.metrics.scores import Numbers
 from hyperderm_simulation.comparison.findings import Difference, SiteFindings, Verdict
 
 FEWEST_LESIONS = 10

@@ -1,11 +1,11 @@
 """A comparison's `report.html`."""
 
 from hyperderm.calibration.notice import notice
-from hyperderm.model_file import read_model
-from hyperderm_server.report import sections
-from hyperderm_server.report.figures.curves import History
-from hyperderm_server.report.page import Block, Page, Section
-from hyperderm_server.report.run_page import SYNTHETIC, model_sections
+from hyperderm.report import sections
+from hyperderm.report.figures.curves import History
+from hyperderm.report.page import Block, Page, Section
+from hyperderm.report.run_page import SYNTHETIC, model_sections
+from hyperderm.storage.model_file import read_model
 from hyperderm_simulation.comparison.findings import Findings
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.plan import Plan

@@ -7,8 +7,8 @@ from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import read_manifest, restore
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_server.run_folder import RunFolder, out_folder
 from hyperderm_simulation import forking
 from hyperderm_simulation.comparison.analysis import analyse
 from hyperderm_simulation.comparison.arms import Arm, Trial, fingerprint, trials_of

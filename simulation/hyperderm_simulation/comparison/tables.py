@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from hyperderm_server.report.page import Cell, Row, Table
-from hyperderm_server.report.wording import SCORE_HEADINGS, SCORES_EXPLAINED, counted, figure, span
+from hyperderm.report.page import Cell, Row, Table
+from hyperderm.report.wording import SCORE_HEADINGS, SCORES_EXPLAINED, counted, figure, span
 from hyperderm_simulation.comparison.findings import (
     VALIDATION,
     ArmFindings,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError, suggestion
 from hyperderm.settings.schema import Column
+from hyperderm.storage.text_files import tidy
 from hyperderm.taxonomy import Node
-from hyperderm.text_files import tidy
 
 USUAL_NAMES: dict[Column, str] = {
     "image": "image image_path path file_path filename file image_file image_name image_id "

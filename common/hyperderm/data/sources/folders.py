@@ -6,8 +6,8 @@ from pathlib import Path
 from hyperderm.data.images import find_images
 from hyperderm.data.sources.columns import Label
 from hyperderm.data.sources.listing import Listing, Row, split_called
+from hyperderm.storage.text_files import tidy
 from hyperderm.taxonomy import dermoscopy
-from hyperderm.text_files import tidy
 
 
 def list_class_folders(root: Path) -> Listing:

@@ -11,7 +11,7 @@ from hyperderm.data.sources.columns import Label, column_key, find_column
 from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Column
-from hyperderm.text_files import name_key, tidy
+from hyperderm.storage.text_files import name_key, tidy
 
 PLACEHOLDERS = frozenset(
     {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null"}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hyperderm.errors import InputError
-from hyperderm.text_files import csv_rows, read_text
+from hyperderm.storage.text_files import csv_rows, read_text
 
 MAX_TABLE_BYTES = 500_000_000
 MAX_ROWS = 2_000_000

@@ -1,0 +1,101 @@
+"""One round of local training: Hu's Algorithm 2, for every method and strategy."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hyperderm.data import Pictures
+from hyperderm.network import Network
+from hyperderm.network.flat import Vector, shaped_like
+from hyperderm.network.network import to_tensor, trainable
+from hyperderm.settings import Recipe
+from hyperderm.system.compute import autocast, low_precision
+from hyperderm.training.sampling import draw_images, draw_rates, logit_adjustment
+from hyperderm_client.training.augmentation import AUGMENTATIONS
+from hyperderm_client.training.optimizers import create_optimizer, effective_steps, warm_up
+
+
+class TrainingStatistics(NamedTuple):
+    images: int
+    steps: int
+    effective_steps: float
+    loss: float
+    accuracy: float
+
+
+class Trainer:
+    def __init__(
+        self, network: Network, recipe: Recipe, class_counts: Sequence[int], lr_factor: float = 1
+    ) -> None:
+        """`network` is already frozen by the recipe; `class_counts` are the federation's."""
+        self.network, self.recipe = network, recipe
+        self.device = network.feature_mean.device
+        self.optimizer = create_optimizer(network, recipe, lr_factor)
+        self._parameters = trainable(network.parameters())
+        self._batch_norms = network.learning_batch_norms()
+        self._rates = draw_rates(recipe, class_counts) * recipe.local_epochs
+        adjustment = torch.from_numpy(logit_adjustment(recipe, class_counts)).float()
+        self._adjustment = adjustment.to(self.device)
+        needs_scaling = low_precision(self.device, recipe) == torch.float16
+        # Each round starts afresh, and would lose its first steps to the default scale's overflow.
+        self._scaler = torch.GradScaler("cuda", init_scale=2**10, enabled=needs_scaling)
+
+    def train(
+        self, pictures: Pictures, labels: NDArray[np.intp], seed: int, drift: Vector | None = None
+    ) -> TrainingStatistics:
+        """Train in place. `drift` is SCAFFOLD's correction, added to the weights at each step."""
+        torch.manual_seed(seed)
+        drawn = draw_images(self._rates[labels], np.random.default_rng(seed))
+        if not len(drawn):
+            return TrainingStatistics(0, 0, 0, 0, 0)
+        steps = math.ceil(len(drawn) / self.recipe.batch_size)
+        ramp = warm_up(0 if self.optimizer.state else self.recipe.warm_up_steps, steps)
+        reach = effective_steps(self.recipe, ramp)
+        nudges = [] if drift is None else shaped_like(self._parameters, drift * (reach / steps))
+        full_rates = [group["lr"] for group in self.optimizer.param_groups]
+        is_proximal = self.recipe.strategy == "fedprox"
+        anchors = [each.detach().clone() for each in self._parameters] if is_proximal else []
+
+        totals = torch.zeros(2, device=self.device)  # read once, so that a GPU never waits
+        batches = np.array_split(drawn, steps)  # even ones, with no lone image at the end
+        for batch, share in zip(batches, ramp.tolist(), strict=True):
+            for group, rate in zip(self.optimizer.param_groups, full_rates, strict=True):
+                group["lr"] = rate * share
+            truth = torch.from_numpy(labels[batch]).to(self.device)
+            loss, logits = self._loss(to_tensor(pictures.take(batch), self.device), truth)
+            self._step(loss, anchors, nudges)
+            totals += torch.stack([loss.detach() * len(batch), (logits.argmax(1) == truth).sum()])
+        self.network.eval()
+        mean_loss, accuracy = (totals / len(drawn)).tolist()
+        return TrainingStatistics(len(drawn), steps, reach, mean_loss, accuracy)
+
+    def _loss(self, pictures: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+        network = self.network
+        network.neck.train()
+        for layer in self._batch_norms:
+            layer.train(len(truth) > 1)  # one image has no batch statistics
+        if augment := AUGMENTATIONS.get(self.recipe.augmentation):
+            pictures = augment(
+                pictures, self.recipe.train_crop if network.backbone.takes_crops else 1
+            )
+        with autocast(self.device, self.recipe):
+            features = network.backbone(pictures)
+        return network.head.loss(network.head_input(features), truth, self._adjustment, self.recipe)
+
+    def _step(self, loss: Tensor, anchors: list[Tensor], nudges: list[Tensor]) -> None:
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self.optimizer)
+        with torch.no_grad():
+            for parameter, anchor in zip(self._parameters, anchors, strict=False):
+                if parameter.grad is not None:  # the slope of FedProx's μ/2 ‖w - w₀‖²
+                    parameter.grad.add_(parameter - anchor, alpha=self.recipe.proximal_mu)
+            self._scaler.step(self.optimizer)
+            for parameter, nudge in zip(self._parameters, nudges, strict=False):
+                parameter.add_(nudge)
+        self._scaler.update()
+        self.optimizer.zero_grad()

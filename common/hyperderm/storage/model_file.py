@@ -1,0 +1,58 @@
+"""`model.safetensors`: everything needed to use a trained model, in one file."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from hyperderm.calibration import Calibration, Trust
+from hyperderm.errors import InputError
+from hyperderm.network import Backbone, Network
+from hyperderm.settings.schema import Architecture, Checked
+from hyperderm.storage.file_format import MODEL_FILE_NAME, FileFormat
+from hyperderm.taxonomy import Taxonomy
+
+
+class ModelCard(Checked):
+    architecture: Architecture
+    taxonomy: Taxonomy
+    """Only the classes that the model knows, in the order of its logits."""
+    class_counts: tuple[int, ...]
+    """Training images of each class, over all sites."""
+    calibration: Calibration
+    trust: Trust | None = None
+    """Measured on the test split."""
+
+
+class TrainedModel(NamedTuple):
+    card: ModelCard
+    network: Network
+
+
+_FORMAT = FileFormat("model", 1, ModelCard)
+
+
+def write_model(path: Path, model: TrainedModel) -> None:
+    state = model.network.state_dict()
+    _FORMAT.write(path, model.card, {name: each.cpu().numpy() for name, each in state.items()})
+
+
+def read_card(path: Path) -> ModelCard:
+    """What a model file says of itself, without building its network."""
+    return _FORMAT.read(path)[0]
+
+
+def read_model(path: Path) -> TrainedModel:
+    """Open a model file, or the model of a run folder."""
+    if path.is_dir():
+        path /= MODEL_FILE_NAME
+    card, arrays = _FORMAT.read(path)
+    network = Network(Backbone(card.architecture), card.taxonomy)
+    try:
+        network.load_state_dict({name: torch.from_numpy(each) for name, each in arrays.items()})
+    except RuntimeError as error:
+        raise InputError(
+            f"{path} does not fit the installed timm's {card.architecture.backbone}; "
+            "install the timm version that the run's report names"
+        ) from error
+    return TrainedModel(card, network)

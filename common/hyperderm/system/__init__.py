@@ -1,0 +1,1 @@
+"""The process and its machine: device, cores, memory, and no calls home."""

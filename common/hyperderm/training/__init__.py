@@ -1,0 +1,1 @@
+"""What server and sites must work out alike: sampling rates and random seeds."""

@@ -1,0 +1,1 @@
+"""Getting a sum from the sites, in the clear or under secure aggregation."""

@@ -1,0 +1,1 @@
+"""Fitting a head from summed statistics, with no image."""

@@ -1,0 +1,1 @@
+"""The training rounds: the Flower strategy, and what is decided and kept between rounds."""

@@ -1,0 +1,1 @@
+"""The steps of a run that are not training rounds: warm start, refit and calibration."""

@@ -1,0 +1,121 @@
+"""From a survey of the sites to the model of round 0."""
+
+from statistics import fmean
+
+import torch
+
+from hyperderm.errors import InputError
+from hyperderm.network import Backbone, Network
+from hyperderm.network.flat import FlatWeights
+from hyperderm.network.geometry import ball_distances
+from hyperderm.network.heads import HyperbolicHead
+from hyperderm.progress import log
+from hyperderm.settings import Architecture, Settings
+from hyperderm.storage.model_file import TrainedModel, read_model
+from hyperderm.taxonomy import Taxonomy
+from hyperderm.training.seeds import derive_seed
+from hyperderm.wire.requests import Survey
+from hyperderm_server.aggregation.exchange import Broadcast
+from hyperderm_server.federation import Federation
+from hyperderm_server.head_fitting.fitting.discriminant import Gaussians
+from hyperderm_server.head_fitting.fitting.entailment_cones import embed_leaves
+from hyperderm_server.head_fitting.fitting.fitting import fit_head
+from hyperderm_server.rounds.checkpoint import Checkpoint, RunState
+
+WIDEST_WARM_START = 8192  # the second moment grows with the square
+
+
+def starting_point(settings: Settings) -> tuple[Backbone, TrainedModel | None]:
+    """The backbone to start from, and the earlier model that it came from, if any.
+
+    Commands call this before they make a run folder, so that a bad name or file costs nothing.
+    """
+    torch.manual_seed(derive_seed(settings.seed, "backbone"))
+    earlier = read_model(settings.start_from) if settings.start_from else None
+    backbone = Backbone(settings.only(Architecture), "random" if earlier else settings.weights)
+    if earlier:
+        try:
+            backbone.load_state_dict(earlier.network.backbone.state_dict())
+        except RuntimeError as error:
+            was = earlier.card.architecture
+            raise InputError(
+                f"start_from: that model's backbone is {was.backbone} at {was.image_size} pixels; "
+                "set the same backbone and image_size"
+            ) from error
+    if settings.warm_start and backbone.width > WIDEST_WARM_START:
+        raise InputError(
+            f"a warm start takes up to {WIDEST_WARM_START} features and this backbone gives "
+            f"{backbone.width}; use --set features=last or --set warm_start=false"
+        )
+    return backbone, earlier
+
+
+def first_checkpoint(federation: Federation) -> Checkpoint:
+    settings = federation.settings
+    backbone, earlier = starting_point(settings)
+    request = Survey(**federation.request_fields())
+    arrays = {"weights": FlatWeights(backbone).read()} if settings.warm_start else {}
+    shapes = request.shapes(backbone.width if settings.warm_start else 0)
+    aggregate = federation.exchange.sum(
+        Broadcast("the survey", request, arrays, federation.sites(), shapes)
+    )
+    sums = aggregate.statistics()
+    counts = list(
+        zip(federation.taxonomy.classes, sums["train_counts"], sums["test_counts"], strict=True)
+    )
+    class_counts = {name: int(train) for name, train, _ in counts if train}
+    if not class_counts:
+        raise InputError("no site has a training image; check the split column")
+    for name, train, test in counts:
+        if test and not train:
+            log.warning("%s has no training image: its %d test images go unscored.", name, test)
+
+    taxonomy = federation.taxonomy.keep(class_counts)
+    torch.manual_seed(derive_seed(settings.seed, "head"))
+    network = Network(backbone, taxonomy)
+    flat = FlatWeights.for_training(network, settings)
+    if not _inherit_head(network, earlier, taxonomy):
+        _shape_by_tree(network, taxonomy, settings)
+        # One class leaves nothing to fit, and a lone site's one image has no spread to scale by.
+        if settings.warm_start and len(class_counts) > 1:
+            fit_head(network, Gaussians.from_sums(sums), settings)
+    run_state = RunState(
+        class_counts=class_counts,
+        surveyed=sorted(aggregate.contributors),
+        survey_bytes=round(
+            fmean(federation.exchange.link.bytes_up[s] for s in aggregate.contributors)
+        ),
+        sizes={site: said.size for site, said in sorted(aggregate.contributors.items())},
+    )
+    return Checkpoint(run_state, flat.read(), flat.read(), {})
+
+
+def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxonomy) -> bool:
+    if earlier is None:
+        return False
+    card = earlier.card
+    now = network.backbone.architecture
+    differing = [key for key, value in card.architecture if getattr(now, key) != value]
+    if card.taxonomy != taxonomy:
+        differing.append("classes")
+    if differing:
+        log.info(
+            "The earlier model differs in %s: only its backbone is kept.", ", ".join(differing)
+        )
+        return False
+    network.load_state_dict(earlier.network.state_dict())
+    return True
+
+
+def _shape_by_tree(network: Network, taxonomy: Taxonomy, settings: Settings) -> None:
+    """What is learned from the tree is part of the weights, and reaches the sites with them."""
+    if taxonomy.is_flat:
+        log.info("The tree of these classes is flat, so the hierarchy is off.")
+    head = network.head
+    if settings.method in ("hyperbolic_hcd", "hyperbolic_fixed"):
+        assert isinstance(head, HyperbolicHead)
+        leaves = embed_leaves(taxonomy, settings.dimension, derive_seed(settings.seed, "cones"))
+        head.target_distances.copy_(ball_distances(leaves, leaves, 1).clamp_min(1e-3))
+        if settings.method == "hyperbolic_fixed":
+            radii = leaves.norm(dim=1, keepdim=True)
+            head.prototypes.copy_(leaves / radii * radii.atanh() / settings.curvature**0.5)

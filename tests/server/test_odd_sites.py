@@ -1,0 +1,122 @@
+"""Sites that are tiny, one-sided or broken."""
+
+import numpy as np
+import pytest
+
+from hyperderm.errors import RunError
+from hyperderm.wire.faults import Fault
+from hyperderm.wire.packet import Packet
+from hyperderm_client.training.trainer import Trainer
+from hyperderm_simulation.preparation import DealtData, deal_data
+from support import tiny
+
+
+@pytest.fixture(scope="module")
+def dealt(synthetic_table):
+    return deal_data(tiny(data=synthetic_table))
+
+
+def in_round(number, site, replace):
+    def tamper(name, request, answer):
+        hit = name in site and request["kind"] == "train" and request["round"] == number
+        return replace(answer) if hit else answer
+
+    return tamper
+
+
+@pytest.mark.parametrize("freeze_batch_norm", [True, False])
+def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, dealt, freeze_batch_norm):
+    nevi = [s for s in dealt.samples if s.split == "train" and s.label == "nv"]
+    names = ["one image"] + ["one class"] * 9 + ["one over a batch"] * 5
+    homes = dict(zip(nevi, names, strict=False))
+    samples = [s._replace(site=homes.get(s, "the rest")) for s in dealt.samples]
+    plain = {"local_epochs": 1, "resample_power": 0, "batch_size": 4}
+    run = begin(
+        data=DealtData(samples, dealt.taxonomy), freeze_batch_norm=freeze_batch_norm, **plain
+    ).train()
+    assert [record.sites for record in run.folder.rounds()] == [sorted({*names, "the rest"})] * 3
+    assert np.isfinite(run.weights).all()
+
+
+def test_a_site_with_one_image_can_train_alone(begin, dealt):
+    only = next(s for s in dealt.samples if s.split == "train")
+    seen = [s for s in dealt.samples if s is only or s.split == "test"]
+    run = begin(data=DealtData(seen, dealt.taxonomy), centralized=True).train()
+    assert run.coordinator.finish().test.recall == {only.label: 1}
+
+
+def test_classes_missing_from_training_or_from_the_test(begin, dealt):
+    gaps = {("df", "train"), ("vasc", "test")}
+    samples = [s for s in dealt.samples if (s.label, s.split) not in gaps]
+    run = begin(data=DealtData(samples, dealt.taxonomy), rounds=0).train()
+    test = run.coordinator.finish().test
+    assert "df" not in test.recall
+    assert test.recall["vasc"] is None
+    defined = [recall for recall in test.recall.values() if recall is not None]
+    assert test.balanced_accuracy == pytest.approx(np.mean(defined))
+    assert test.n == sum(s.split == "test" and s.label != "df" for s in samples)
+
+
+def test_with_no_validation_images_the_last_round_is_kept(begin, dealt):
+    only_training = DealtData([s._replace(split="train") for s in dealt.samples], dealt.taxonomy)
+    result = begin(data=only_training).train().coordinator.finish()
+    assert (result.best_round, result.test.n, result.test.accuracy) == (2, 0, None)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda a: Packet(a.header, a.arrays | {"delta": a.arrays["delta"][:-1]}),
+        lambda a: Packet(a.header, a.arrays | {"delta": a.arrays["delta"][:1]}),
+        lambda a: Packet(a.header, a.arrays | {"delta": a.arrays["delta"].astype(np.float32)}),
+        lambda a: Packet({"public": {"size": -1}}, a.arrays),
+    ],
+    ids=["short", "broadcastable", "floats", "negative size"],
+)
+def test_a_malformed_answer_counts_for_no_more_than_a_crash(begin, spoil, caplog):
+    spoilt = begin(rounds=1, tamper=in_round(1, ["east"], spoil)).train()
+    assert "Site east is left out of round 1: its answer had the wrong length" in caplog.text
+    crashed = begin(rounds=1, tamper=in_round(1, ["east"], lambda _: Fault.CRASHED)).train()
+    np.testing.assert_array_equal(spoilt.weights, crashed.weights)
+    assert spoilt.folder.rounds()[1].sites == ["north", "south", "west"]
+
+
+def test_a_site_whose_training_diverges_answers_with_a_code(begin, monkeypatch):
+    train = Trainer.train
+
+    def diverge_at_the_smallest(self, pictures, *arguments):
+        if len(pictures) < 40:
+            self.network.head.weight.data[0, 0] = np.nan
+        return train(self, pictures, *arguments)
+
+    monkeypatch.setattr(Trainer, "train", diverge_at_the_smallest)
+    run = begin(rounds=1).train()
+    assert run.folder.rounds()[1].left_out == {"west": Fault.NOT_FINITE.explanation}
+    assert np.isfinite(run.weights).all()
+
+
+def test_below_the_quorum_nothing_is_committed(begin):
+    run = begin(tamper=in_round(2, ["east", "south", "west"], lambda _: Fault.CRASHED))
+    with pytest.raises(RunError, match="1 of 4 sites answered in round 2, and the quorum is 2"):
+        run.train()
+    assert run.checkpoint.run_state.next_round == 2
+
+
+def test_a_sites_state_counts_only_once_its_round_does(begin):
+    """An answer that is lost must leave the site as if it had never been asked."""
+    lose = in_round(2, ["east"], lambda _: Fault.LATE)
+    run = begin(keep_optimizer=True, strategy="scaffold", rounds=3, tamper=lose).train()
+    asked = [
+        request["last_counted"] for site, request, *_ in run.traffic("train") if site == "east"
+    ]
+    assert [counted.get("east") for counted in asked] == [None, 1, 1]
+    assert run.folder.rounds()[3].left_out == {}
+
+
+def test_scores_that_lack_a_site_say_so(begin):
+    def lose_west(site, request, answer):
+        return Fault.OFFLINE if site == "west" and request.get("round", 0) > 0 else answer
+
+    run = begin(tamper=lose_west).train()
+    assert run.folder.rounds()[2].left_out == {"west": "it is offline"}
+    assert "west" not in run.folder.rounds()[2].val_sites
