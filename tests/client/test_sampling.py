@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hyperderm_server.head_fitting.fitting.discriminant import Gaussians
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +8,7 @@ from hyperderm.settings import Recipe, load_settings
 from hyperderm.training.sampling import draw_images, draw_rates, drawn_prior, logit_adjustment
 from hyperderm_client.moments import feature_moments
 from hyperderm_client.training.augmentation import AUGMENTATIONS
+from hyperderm_server.head_fitting.discriminant import Gaussians
 
 COUNTS = [900, 100]
 

@@ -3,11 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from hyperderm_server.head_fitting.fitting.entailment_cones import (
-    angle_beyond_cone,
-    embed_leaves,
-    embed_nodes,
-)
 from torch.nn.functional import cross_entropy
 
 from hyperderm.network.geometry import ball_distances
@@ -15,6 +10,11 @@ from hyperderm.network.heads import create_head
 from hyperderm.network.losses import distortion
 from hyperderm.settings import Recipe
 from hyperderm.taxonomy import Taxonomy, read_taxonomy
+from hyperderm_server.head_fitting.entailment_cones import (
+    angle_beyond_cone,
+    embed_leaves,
+    embed_nodes,
+)
 
 RAGGED = Taxonomy.from_paths([("x", "p", "a"), ("x", "p", "b"), ("x", "c"), ("d",)])
 LABELS = torch.tensor([0, 1, 2, 3, 0])

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from hyperderm_server.head_fitting.fitting.discriminant import Gaussians, discriminant
 
 from hyperderm.settings import Recipe
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.fixed_point import UpdateScale
 from hyperderm.wire.requests import Refit
 from hyperderm_client.moments import feature_moments
+from hyperderm_server.head_fitting.discriminant import Gaussians, discriminant
 from hyperderm_server.stages import refit
 
 TRAINING = {"rounds": 4, "backbone_lr": 0.0001, "warm_start_steps": 60}

@@ -8,7 +8,7 @@ from hyperderm.network import Network
 from hyperderm.network.heads import HyperbolicHead
 from hyperderm.settings import Settings
 from hyperderm.training.sampling import drawn_prior
-from hyperderm_server.head_fitting.fitting.discriminant import Gaussians, discriminant
+from hyperderm_server.head_fitting.discriminant import Gaussians, discriminant
 
 _BATCH, _LR = 128, 1e-2
 

@@ -16,8 +16,8 @@ from hyperderm.wire.fixed_point import UpdateScale
 from hyperderm.wire.requests import Refit
 from hyperderm_server.aggregation.exchange import Aggregate, Broadcast
 from hyperderm_server.federation import Federation
-from hyperderm_server.head_fitting.fitting.discriminant import Gaussians
-from hyperderm_server.head_fitting.fitting.fitting import fit_head
+from hyperderm_server.head_fitting.discriminant import Gaussians
+from hyperderm_server.head_fitting.fitting import fit_head
 
 _SMALLEST_VARIANCE, _LARGEST_SQUARE = 0.01, 16  # of a standardized feature
 _MOST_SITES_IN_16_BITS = 30  # each adds its own rounding

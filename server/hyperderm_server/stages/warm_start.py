@@ -17,9 +17,9 @@ from hyperderm.training.seeds import derive_seed
 from hyperderm.wire.requests import Survey
 from hyperderm_server.aggregation.exchange import Broadcast
 from hyperderm_server.federation import Federation
-from hyperderm_server.head_fitting.fitting.discriminant import Gaussians
-from hyperderm_server.head_fitting.fitting.entailment_cones import embed_leaves
-from hyperderm_server.head_fitting.fitting.fitting import fit_head
+from hyperderm_server.head_fitting.discriminant import Gaussians
+from hyperderm_server.head_fitting.entailment_cones import embed_leaves
+from hyperderm_server.head_fitting.fitting import fit_head
 from hyperderm_server.rounds.checkpoint import Checkpoint, RunState
 
 WIDEST_WARM_START = 8192  # the second moment grows with the square
