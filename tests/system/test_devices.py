@@ -9,10 +9,10 @@ from torch.nn.functional import adaptive_avg_pool2d
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import hyperderm
-from hyperderm import compute
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone
 from hyperderm.settings import Architecture, Machine, Recipe
+from hyperderm.system import compute
 from hyperderm.system.compute import autocast, choose_device
 from hyperderm_simulation import simulate
 from inline import InlineRun
