@@ -6,6 +6,7 @@ from hyperderm.storage.text_files import (
     from_spreadsheet_text,
     name_key,
     parse_yaml,
+    read_text,
     read_yaml,
     spreadsheet_text,
 )
@@ -20,6 +21,15 @@ def test_scalars_stay_as_typed():
 def test_a_file_from_windows_reads_the_same(tmp_path):
     (tmp_path / "a.yaml").write_bytes(b"\xef\xbb\xbf---\r\nlr:\xc2\xa01e-3  # tuned\r\n")
     assert read_yaml(tmp_path / "a.yaml") == {"lr": "1e-3"}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("note", ["µ", "5 µm", "ü", "Müller", "Genève", "Nævus", "5 €", "37 °C"])
+def test_one_odd_letter_is_read_right_in_each_of_excels_encodings(tmp_path, encoding, note):
+    for rows in (0, 30_000):
+        text = "image,label,notes\n" + "a.jpg,nv,\n" * rows + f"b.jpg,mel,{note}\n"
+        (tmp_path / "a.csv").write_text(text, encoding, newline="\r\n")
+        assert read_text(tmp_path / "a.csv", 10**6) == text
 
 
 def test_own_keys_win_over_merged_ones():
@@ -52,10 +62,10 @@ def test_a_mistake_is_one_line_that_names_the_file(text, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"#" * (MAX_YAML_BYTES + 1), "limit of 1 MB"), ("a: é".encode("cp1252"), "as UTF-8")],
+    [(b"#" * (MAX_YAML_BYTES + 1), "limit of 1 MB"), (bytes(range(256)), "is not text")],
     ids=["large", "encoding"],
 )
-def test_a_file_that_is_not_small_utf8_is_refused(tmp_path, content, message):
+def test_a_file_that_is_not_small_text_is_refused(tmp_path, content, message):
     (tmp_path / "a.yaml").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_yaml(tmp_path / "a.yaml")

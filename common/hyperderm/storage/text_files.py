@@ -18,6 +18,8 @@ MAX_YAML_BYTES = 1_000_000
 MAX_YAML_VALUES = 50_000
 MAX_YAML_DEPTH = 40
 
+# What Excel and Notepad write. With more to choose from, one `ü` is taken for another letter.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = re.compile(r"[\s_]+|(?<=\w)-(?=\w)")
 _PASTED_SPACES = re.compile("(?m)^[ \xa0]+|(?<=[:-])\xa0")  # Web pages give no-break spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
@@ -59,16 +61,20 @@ def write_spreadsheet(
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    import chardet  # Many commands read no text file.
+
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(
                 f"{path} is over the limit of {max_bytes // 10**6} MB; is it the right file?"
             )
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
+        found = chardet.detect(content, max_bytes=max_bytes, include_encodings=_ENCODINGS)
+        return io.TextIOWrapper(io.BytesIO(content), found["encoding"] or "utf-8").read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it again as UTF-8.") from None
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.") from None
 
 
 def csv_rows(
