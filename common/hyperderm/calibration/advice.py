@@ -30,7 +30,7 @@ class Adviser:
         self.holds = np.zeros((len(position), len(taxonomy.classes)), dtype=bool)
         """Whether each node has each class at or below it."""
         np.put_along_axis(self.holds, self._ladders.T, True, axis=0)
-        branches = [position[node] for node in taxonomy.find(calibration.urgent_branch)]
+        branches = [position[node] for node in taxonomy.urgent_nodes(calibration.urgent_branch)]
         self.urgent: Flags = np.asarray(self.holds[branches].any(axis=0))
         self._reassuring = ~np.asarray((self.holds & self.urgent).any(axis=1))
 

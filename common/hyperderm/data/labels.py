@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from enum import Enum
 
+from hyperderm.data.sources.columns import ArchivePath
 from hyperderm.data.sources.listing import PLACEHOLDERS, usual_spellings
 from hyperderm.errors import suggestion
 from hyperderm.settings.schema import DataSettings
@@ -16,6 +17,7 @@ class NoClass(Enum):
 
     EXCLUDED = "its label is in exclude_labels"
     UNLABELLED = "unlabelled"
+    SHORT = "its diagnosis stops short of diagnosis_{depth}"
     UNTRAINED = "the model was not trained on its class"
     UNKNOWN = "its label is not in the taxonomy"
 
@@ -23,8 +25,9 @@ class NoClass(Enum):
 class Labels:
     """The tree for the labels `typed`, and what each of them means in it.
 
-    A label is a path: one name, or in an ISIC Archive export the name after its ancestors.
-    A tree that is `given` is a model's or a server's, and stays exactly as it is.
+    A label is a path: one name, or the name after its ancestors if the data gives a tree.
+    A tree that is `given` is a model's or a server's, and stays exactly as it is. An ISIC Archive
+    diagnosis is looked up in it whole, and is otherwise cut at `diagnosis_depth`.
     """
 
     def __init__(
@@ -33,17 +36,23 @@ class Labels:
         self._renames = {name_key(old): tidy(new) for old, new in settings.rename_labels.items()}
         self._excluded = set(map(name_key, settings.exclude_labels))
         self._file_tree = read_taxonomy(settings.taxonomy) if settings.taxonomy else None
-        self._renamed = {label: self._rename(label) for label in typed}
+        self._depth = settings.diagnosis_depth
+        self._renamed = {label: self._rename(self._cut(label, given)) for label in typed}
         self._in_use = sorted(
             {
                 renamed
                 for label, renamed in self._renamed.items()
-                if not self._is_excluded(label) and not self._is_placeholder(renamed, given)
+                if not self._is_excluded(label)
+                and not self._is_placeholder(renamed, given)
+                and not self._is_short(renamed)
             }
         )
         self.tree = given or self._choose_tree()
         self._excluded_classes = {self.tree.resolve(name) for name in self._excluded}
         self.meanings = {label: self._meaning(label, given is not None) for label in typed}
+
+    def reason(self, meaning: NoClass) -> str:
+        return meaning.value.format(depth=self._depth)
 
     def unused_settings(self) -> list[str]:
         """The names in `rename_labels` and `exclude_labels` that match no label."""
@@ -57,9 +66,9 @@ class Labels:
         pairs = {
             (name_key(label[-1]), meaning)
             for label, meaning in self.meanings.items()
-            if isinstance(meaning, str)
+            if isinstance(meaning, str) and name_key(meaning) not in map(name_key, label)
         }
-        return [f"{key} as {name}" for key, name in sorted(pairs) if key != name_key(name)]
+        return [f"{key} as {name}" for key, name in sorted(pairs)]
 
     def treeless(self) -> list[str]:
         """The labels in use, if the user gave no tree and the built-in one does not hold them."""
@@ -76,12 +85,21 @@ class Labels:
             return f"the label {name!r} is in the taxonomy twice, as {paths}. Remove one or map it"
         if nodes:
             return f"the label {name!r} is a branch of the taxonomy, not a class. Map it"
+        if finer := self.tree.finer_classes(name):
+            return f"the label {name!r} is wider than the class {finer[0]!r}. Map it"
         other_names = [other for other in CODES if self.tree.resolve(other)]
         hint = suggestion(name, [*other_names, *self.tree.classes])
         return (
             f"the label {name!r} is not in the taxonomy{hint} "
             "Add it to a --taxonomy file, or map it"
         )
+
+    def _cut(self, label: Node, given: Taxonomy | None) -> Node:
+        is_cut = isinstance(label, ArchivePath) and not given
+        return ArchivePath(label[: self._depth]) if is_cut else label
+
+    def _is_short(self, label: Node) -> bool:
+        return isinstance(label, ArchivePath) and len(label) < self._depth
 
     def _rename(self, label: Node) -> Node:
         for name in reversed(label):
@@ -121,6 +139,11 @@ class Labels:
             return NoClass.EXCLUDED if found in self._excluded_classes else found
         if name_key(label[-1]) in PLACEHOLDERS:
             return NoClass.UNLABELLED
+        is_too_wide = _find(self.tree, label) or self.tree.finer_classes(label[-1])
+        if isinstance(label, ArchivePath) and (self._is_short(label) or _find(self.tree, label)):
+            return NoClass.SHORT
+        if is_too_wide and not isinstance(label, ArchivePath):
+            return NoClass.UNKNOWN  # The model knows this disease, so it must not just be dropped.
         wider_trees = filter(None, (self._file_tree, dermoscopy()))
         is_real = len(label) > 1 or any(_class_for(tree, label) for tree in wider_trees)
         return NoClass.UNTRAINED if tree_is_given and is_real else NoClass.UNKNOWN
@@ -147,8 +170,10 @@ def _with_labelled_branches(tree: Taxonomy, labels: Iterable[Node]) -> Taxonomy:
 
 
 def _class_for(tree: Taxonomy, label: Node) -> str | None:
-    """The class of the label itself, or else of its nearest ancestor that is one."""
-    for depth in range(len(label), 0, -1):
-        if found := tree.resolve("/".join(label[:depth])) or tree.resolve(label[depth - 1]):
-            return found
-    return None
+    """The label's own class, or else the nearest that includes it."""
+    upwards = [label[:depth] for depth in range(len(label), 0, -1)]
+    named = [tree.resolve("/".join(node)) or tree.resolve(node[-1]) for node in upwards]
+    wider = [tree.wider_class(node[-1]) for node in upwards]
+    # The top of a path, such as `Benign`, says less than any built-in class.
+    below_top = max(1, len(label) - 1)
+    return next(filter(None, [*named[:below_top], *wider, *named[below_top:]]), None)

@@ -54,8 +54,8 @@ class Screening:
                 # Kept for now: its picture may also stand under a class that the model knows.
                 self._classes[n] = name_key(row.label.names[-1])
                 self._untrained.add(n)
-            elif meaning in (NoClass.EXCLUDED, NoClass.UNLABELLED):
-                self._leave_out(n, meaning.value, intended=meaning is NoClass.EXCLUDED)
+            elif meaning in (NoClass.EXCLUDED, NoClass.UNLABELLED, NoClass.SHORT):
+                self._leave_out(n, labels.reason(meaning), intended=meaning is NoClass.EXCLUDED)
             else:
                 reason = f"{NoClass.UNKNOWN.value}: {row.label.names[-1]}"
                 self._leave_out(n, reason, intended=True)

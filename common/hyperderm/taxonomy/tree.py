@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hyperderm.errors import InputError
 from hyperderm.storage.text_files import name_key
-from hyperderm.taxonomy.builtin import CODES, OTHER_NAMES
+from hyperderm.taxonomy.builtin import ACTINIC_KERATOSIS, CODES, OTHER_NAMES, codes_above
 
 MAX_CLASSES = 2000
 MAX_DEPTH = 12
@@ -115,6 +115,39 @@ class Taxonomy(BaseModel):
         """The nodes that `label` could mean: by name, by path, or else by a built-in other name."""
         key = name_key(label)
         return self._nodes_by_key.get(key) or self._leaves_by_code.get(CODES.get(key, ""), [])
+
+    def wider_class(self, diagnosis: str) -> str | None:
+        """The built-in class that includes `diagnosis`, if this tree has it under any name."""
+        codes = codes_above(diagnosis)
+        for code in codes:
+            leaves = self._leaves_by_code.get(code, [])
+            if "scc" in codes:
+                leaves = [leaf for leaf in leaves if name_key(leaf[-1]) not in ACTINIC_KERATOSIS]
+            if len(leaves) == 1:
+                return self.class_at[leaves[0]]
+        return None
+
+    def finer_classes(self, diagnosis: str) -> list[str]:
+        """The classes that are kinds of a built-in class, as `Melanoma in situ` is of `mel`."""
+        code = CODES.get(name_key(diagnosis))
+        finer = (path for path in self.paths if name_key(path[-1]) not in CODES)
+        return [self.class_at[path] for path in finer if codes_above(path[-1])[:1] == (code,)]
+
+    def urgent_nodes(self, branch: str) -> list[Node]:
+        """The nodes called `branch`.
+
+        The ISIC Archive calls actinic keratosis indeterminate. It is urgent along with the
+        malignant branch, where the built-in tree has it.
+        """
+        nodes = self.find(branch)
+        if name_key(branch) != "malignant":
+            return nodes
+        return nodes + [
+            node
+            for node in self.nodes[1:]
+            if "indeterminate" in map(name_key, node[:-1])
+            and "akiec" in (CODES.get(name_key(node[-1])), *codes_above(node[-1]))
+        ]
 
     @cached_property
     def class_at(self) -> dict[Node, str]:

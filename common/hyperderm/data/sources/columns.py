@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from hyperderm.data.sources.table import Table
@@ -22,6 +23,12 @@ USUAL_NAMES: dict[Column, str] = {
 }
 
 _BIT_WORDS = {"": 0, "false": 0, "true": 1}
+
+
+class ArchivePath(tuple[str, ...]):
+    """A diagnosis in the ISIC Archive's tree, from the top and as far as it is known."""
+
+    __slots__ = ()
 
 
 class Label(NamedTuple):
@@ -81,26 +88,21 @@ def no_such_column(source: object, name: str, header: list[str]) -> InputError:
     return InputError(f"{source} has no column {name!r}{suggestion(name, names)}")
 
 
-def find_labels(table: Table, chosen: Mapping[Column, str], depth: int) -> list[Label] | None:
+def find_labels(table: Table, chosen: Mapping[Column, str]) -> list[Label] | None:
     keys = set(map(column_key, table.header))
     if "label" not in chosen and "label" not in keys and "diagnosis1" in keys:
-        return _archive_labels(table, depth)
+        return _archive_labels(table)
     if (cells := find_column(table, "label", chosen)) is not None:
         labels = {cell: Label((tidy(cell),) if tidy(cell) else ()) for cell in set(cells)}
         return [labels[cell] for cell in cells]
     return None if "label" in chosen else _one_hot_labels(table)
 
 
-def _archive_labels(table: Table, depth: int) -> list[Label]:
-    """An ISIC Archive export gives each image's path in the tree, as far as it is known."""
+def _archive_labels(table: Table) -> list[Label]:
     blank = [""] * len(table.row_numbers)
-    levels = [cells_of(table, f"diagnosis{level + 1}") or blank for level in range(depth)]
-    short = Label(problem=f"its diagnosis stops short of diagnosis_{depth}")
+    levels = [cells_of(table, f"diagnosis{level}") or blank for level in range(1, 6)]
     paths = list(zip(*levels, strict=True))
-    labels = {
-        path: Label(tuple(map(tidy, path))) if all(path) else short if any(path) else Label()
-        for path in set(paths)
-    }
+    labels = {path: Label(ArchivePath(takewhile(bool, map(tidy, path)))) for path in set(paths)}
     return [labels[path] for path in paths]
 
 

@@ -111,7 +111,7 @@ def _table_files_below(folder: Path) -> Iterator[Path]:
 def _read(file: Path, settings: DataSettings) -> _Source:
     keys = keys_for("image", settings.columns)
     content = read_table(file, lambda name: column_key(name) in keys)
-    return _Source(content, find_labels(content, settings.columns, settings.diagnosis_depth))
+    return _Source(content, find_labels(content, settings.columns))
 
 
 def _read_all(files: Iterable[Path], settings: DataSettings) -> list[_Source]:
