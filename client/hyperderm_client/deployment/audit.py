@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from flwr.app import Message
 
+from hyperderm.storage.files import append_line
 from hyperderm.wire.packet import from_content, size_in_bytes
 
 _OF_THE_REQUEST = ("run", "kind", "round", "split")
@@ -21,9 +21,7 @@ def record(path: Path, request: Message, reply: Message) -> None:
         **_asked(request),
         **_sent(reply),
     }
-    with path.open("a", encoding="utf-8") as file:
-        print(json.dumps(entry), file=file, flush=True)
-        os.fsync(file.fileno())
+    append_line(path, json.dumps(entry))
 
 
 def _asked(request: Message) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The folder that holds a run: its settings, rounds, checkpoint, model and result."""
 
-import os
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -18,7 +17,7 @@ from hyperderm.run.records import Result, RoundRecord
 from hyperderm.settings import Settings
 from hyperderm.settings.loading import check, parse_override, to_yaml
 from hyperderm.storage.file_format import MANIFEST_FILE_NAME, MODEL_FILE_NAME, FileFormat
-from hyperderm.storage.files import write_atomically
+from hyperderm.storage.files import append_line, write_atomically
 from hyperderm.taxonomy import Taxonomy
 
 Engine = Literal["local", "ray", "deployment"]
@@ -165,10 +164,7 @@ class RunFolder:
         return [RoundRecord.model_validate_json(line) for line in self._round_lines()]
 
     def append_round(self, record: RoundRecord) -> None:
-        with self.rounds_file.open("ab") as file:
-            file.write(record.model_dump_json().encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
+        append_line(self.rounds_file, record.model_dump_json())
 
     def keep_rounds(self, committed: int) -> None:
         """Drop what a run wrote after its last checkpoint."""

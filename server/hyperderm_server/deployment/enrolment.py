@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from hyperderm.deployment.keys import make_key, read_public_key
 from hyperderm.deployment.kit import SITE_FILE, Address, Kit
 from hyperderm.errors import InputError
+from hyperderm.storage.files import write_atomically
 from hyperderm_server.deployment.certificates import create_authority, issue_certificate
 from hyperderm_server.deployment.kit import Register, ServerKit
 
@@ -50,9 +50,9 @@ def add_site(kit: ServerKit, name: str, folder: Path, public_key: Path | None = 
         key = public_key and _unused_key(public_key, register)
         site_kit = Kit(folder)
         _begin_kit(site_kit, kit.address)
-        shutil.copyfile(kit.authority_file, site_kit.authority_file)
+        write_atomically(site_kit.authority_file, kit.authority_file.read_bytes())
         template = files("hyperderm.deployment").joinpath(SITE_FILE)
-        (folder / SITE_FILE).write_bytes(template.read_bytes())
+        write_atomically(folder / SITE_FILE, template.read_bytes())
         register.sites[name] = key or read_public_key(make_key(folder))
 
 
