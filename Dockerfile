@@ -3,10 +3,12 @@ FROM python:3.12-slim
 
 # A layer of its own, as it is most of the image. An index of CPU builds makes it far smaller.
 ARG TORCH_INDEX=
-RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision
+COPY constraints.txt /
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} \
+    $(grep -E '^torch(vision)?==' /constraints.txt)
 
 COPY . /source
-RUN pip install --no-cache-dir /source && rm -r /source
+RUN pip install --no-cache-dir --constraint /constraints.txt /source && rm -r /source
 
 # The host's own ids, so that its data can be read and its run folders written.
 ARG UID=1000
