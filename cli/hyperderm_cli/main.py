@@ -19,7 +19,7 @@ from hyperderm_cli.commands import (
     submit,
     training,
 )
-from hyperderm_cli.terminal import showing_progress, stderr
+from hyperderm_cli.terminal import outlive_the_log, showing_progress, stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -63,6 +63,7 @@ def _hyperderm(
 
 
 def main() -> None:
+    outlive_the_log()
     try:
         with showing_progress():
             app()

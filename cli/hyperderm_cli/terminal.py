@@ -1,10 +1,12 @@
 """The library's messages and progress, on standard error."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
@@ -21,6 +23,31 @@ stdout = Console(markup=False, highlight=False, emoji=False)
 stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 _QUIET_S = 10  # between lines of progress, when standard error is a file or a pipe
+
+
+class _Lossy:
+    """A stream that drops what cannot be written."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+
+def outlive_the_log() -> None:
+    """A full disk or a closed pipe behind standard error must not end a site, a server or a run."""
+    if sys.stderr:
+        sys.stderr = _Lossy(sys.stderr)
 
 
 class _Display(logging.Handler):

@@ -75,11 +75,17 @@ class SiteProcess:
                 theirs.close()
 
 
+class _SitesLog(logging.FileHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # on a full disk, the server should still hear why a site failed
+            super().emit(record)
+
+
 def _serve(line: socket.socket, run_path: Path, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)  # the forking process may be older than the parent's values
-    log.addHandler(logging.FileHandler(RunFolder(run_path).sites_log, delay=True))
+    log.addHandler(_SitesLog(RunFolder(run_path).sites_log, delay=True))
     line.settimeout(None)
     context, held = context_for(run_path), ArrayRecord()
     with suppress(*_HUNG_UP):

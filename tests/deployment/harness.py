@@ -9,14 +9,18 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+from flwr.app import Message
 
 from hyperderm.data.synthetic import write_synthetic
+from hyperderm.wire.packet import bundle, to_content
 from hyperderm_server.deployment.control import Control
 from hyperderm_server.deployment.enrolment import provision
 from hyperderm_simulation.runs import start_run
 
 PLANTED = "Patient_Zebulon_1957"
+LARGE = 11 * 2**20
 WATCHED = Path(__file__).with_name("watched.py")
 # One thread everywhere, so that a simulation gives the same bits.
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
@@ -43,6 +47,16 @@ def wait_for(condition, seconds=600):
 def json_lines(path):
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [json.loads(line) for line in lines]
+
+
+def content(size):
+    return to_content(
+        {}, bundle({"noise": np.random.default_rng(size).integers(0, 256, size, "u1")})
+    )
+
+
+def ask(grid, fleet, size=10):
+    return grid.push_messages([Message(content(size), fleet.node.node_id, "query")])
 
 
 def write_site_tables(folder, names):

@@ -1,18 +1,25 @@
 """What a site learns of its own slips before any run, with no server there."""
 
 import socket
+import subprocess
+from contextlib import closing
+from pathlib import Path
 
 import pytest
+from flwr.app import Message
 
-from deployment.harness import free_port
+from deployment.harness import content, free_port, wait_for
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.errors import InputError, RunError
+from hyperderm.wire.faults import Fault
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.rehearsal import rehearse
 from hyperderm_client.deployment.site_file import load_site_settings
 from hyperderm_client.deployment.supernode import check_connection
 from hyperderm_server.deployment.enrolment import provision, site_folder
-from support import hyperderm
+from hyperderm_server.deployment.grid import FleetGrid
+from hyperderm_server.deployment.superlink import SuperLink
+from support import command, hyperderm
 
 
 @pytest.fixture
@@ -57,3 +64,28 @@ def test_a_host_name_that_cannot_be_found_is_named(kit, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", find_nothing)
     with pytest.raises(RunError, match="host name localhost cannot be found"):
         check_connection(kit)
+
+
+@pytest.mark.parametrize("log", ["full disk", pytest.param("closed pipe", marks=pytest.mark.long)])
+def test_a_client_outlives_its_log(tmp_path, table, log):
+    server = provision(tmp_path / "own", "localhost", free_port(), ["a"])
+    link = SuperLink(server)
+    link.start()
+    with Path("/dev/full").open("w") as full:
+        client = subprocess.Popen(
+            command("client", site_folder(server, "a"), table),
+            stderr=full if log == "full disk" else subprocess.PIPE,
+        )
+    try:
+        if client.stderr:
+            client.stderr.close()
+        with closing(FleetGrid(link, lambda: None)) as grid:
+            wait_for(lambda: link.board.online() or client.poll() is not None)
+            asked = grid.push_messages([Message(content(1), link.board.online()["a"], "query")])
+            (reply,) = wait_for(lambda: list(grid.pull_messages(asked)))
+        assert reply.error.code != Fault.OFFLINE
+        client.terminate()
+        assert client.wait() == 0
+    finally:
+        client.kill()
+        link.stop()

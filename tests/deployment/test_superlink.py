@@ -14,14 +14,15 @@ import numpy as np
 import pytest
 from flwr.app import Message
 from flwr.proto.control_pb2 import RegisterNodeRequest
+from flwr.proto.message_pb2 import PushObjectResponse
 
-from deployment.harness import free_port, wait_for
+from deployment.harness import LARGE, ask, content, wait_for
 from hyperderm.deployment import handshake
 from hyperderm.deployment.keys import make_key
 from hyperderm.deployment.kit import Address
 from hyperderm.errors import InputError, RunError
 from hyperderm.wire.faults import Fault
-from hyperderm.wire.packet import bundle, from_content, to_content
+from hyperderm.wire.packet import from_content
 from hyperderm_client.deployment.fleet import Fleet
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.supernode import SuperNode, check_connection
@@ -30,49 +31,6 @@ from hyperderm_server.deployment.enrolment import provision, renew, revoke_site,
 from hyperderm_server.deployment.gates import MAX_REQUEST_BYTES
 from hyperderm_server.deployment.grid import FleetGrid
 from hyperderm_server.deployment.superlink import SuperLink
-
-LARGE = 11 * 2**20
-
-
-@pytest.fixture
-def kit(tmp_path):
-    return provision(tmp_path / "kits", "localhost", free_port(), ["a", "b"])
-
-
-@pytest.fixture
-def link(kit):
-    link = SuperLink(kit)
-    link.start()
-    yield link
-    link.stop()
-
-
-@pytest.fixture
-def grid(link):
-    with closing(FleetGrid(link, lambda: None)) as grid:
-        yield grid
-
-
-@pytest.fixture
-def site(kit, link):
-    return SiteKit.open(site_folder(kit, "a"))
-
-
-@pytest.fixture
-def fleet(site):
-    with Fleet(site, "first") as fleet:
-        fleet.join()
-        yield fleet
-
-
-def content(size):
-    return to_content(
-        {}, bundle({"noise": np.random.default_rng(size).integers(0, 256, size, "u1")})
-    )
-
-
-def ask(grid, fleet, size=10):
-    return grid.push_messages([Message(content(size), fleet.node.node_id, "query")])
 
 
 def https(site):
@@ -230,7 +188,7 @@ def test_a_half_uploaded_reply_blocks_nothing_and_can_be_finished(grid, fleet, m
     asked = ask(grid, fleet)
     reply = Message(content(LARGE), reply_to=fleet.receive())
     with monkeypatch.context() as patch:
-        patch.setattr(fleet, "PushObject", lambda request: None)
+        patch.setattr(fleet, "PushObject", lambda request: PushObjectResponse(stored=True))
         fleet.send(reply)
     assert not list(grid.pull_messages(asked))
     fleet.send(reply)

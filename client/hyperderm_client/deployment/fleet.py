@@ -4,7 +4,9 @@ There is no call for a run's bundle or its config, so no code or path from the s
 Flower does not export these classes, hence the pin on its minor version.
 """
 
+import socket
 import ssl
+from collections.abc import Callable
 
 import httpx
 from flwr.app import Message
@@ -24,7 +26,14 @@ from hyperderm.deployment import handshake
 from hyperderm.deployment.parcels import content_ids, pack, unpack
 from hyperderm_client.deployment.kit import SiteKit
 
-_TIMEOUT = httpx.Timeout(handshake.HOLD_S + 10, connect=5)
+_SILENCE_S = handshake.HOLD_S + 10
+_CONNECT_S = 10
+_SOCKET_OPTIONS = (
+    # Linux would retry a dead link for a quarter of an hour. A slow one still acknowledges.
+    [(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _SILENCE_S)]
+    if hasattr(socket, "TCP_USER_TIMEOUT")
+    else []
+)
 
 
 class Fleet(FleetHttpClient):
@@ -39,14 +48,16 @@ class Fleet(FleetHttpClient):
         self._base_url = f"https://{kit.address}"
         self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
         self._retry_invoker = None
+        self._downloaded: dict[str, bytes] = {}
         self._client = httpx.Client(
-            verify=ssl.create_default_context(cadata=kit.authority),
+            transport=httpx.HTTPTransport(
+                ssl.create_default_context(cadata=kit.authority), socket_options=_SOCKET_OPTIONS
+            ),
             headers={
                 handshake.VERSION_HEADER: handshake.VERSION,
                 handshake.SESSION_HEADER: session,
             },
-            event_hooks={"response": [self._note_name]},
-            timeout=_TIMEOUT,
+            event_hooks={"request": [_allow_for_size], "response": [self._note_name]},
             trust_env=False,
         )
 
@@ -76,14 +87,23 @@ class Fleet(FleetHttpClient):
         envelope, tree = message_from_proto(pulled.messages_list[0]), pulled.message_object_trees[0]
         pull = make_pull_object_fn_protobuf(self.PullObject, self.node, envelope.metadata.run_id)
         try:
-            return unpack(envelope, tree, pull_objects(list(content_ids(tree)), pull))
+            return unpack(envelope, tree, self._download(content_ids(tree), pull))
         except ObjectPullError:
             return None
         except ValueError:
             return envelope  # With no content, which the ClientApp refuses as it would any other.
 
-    def send(self, reply: Message) -> None:
-        """Upload those parts of a reply that the server lacks."""
+    def _download(self, object_ids: set[str], pull: Callable[[str], bytes]) -> dict[str, bytes]:
+        """Objects that arrived before a link broke are not fetched again."""
+        held = self._downloaded = {
+            i: o for i, o in self._downloaded.copy().items() if i in object_ids
+        }
+        pull_objects(list(object_ids - held.keys()), lambda i: held.setdefault(i, pull(i)))
+        self._downloaded = {}
+        return held
+
+    def send(self, reply: Message) -> bool:
+        """Upload those parts of a reply that the server lacks. False if it must be sent again."""
         (parcel,) = pack([reply])
         wanted = self.PushMessages(
             fleet_pb2.PushMessagesRequest(
@@ -92,14 +112,22 @@ class Fleet(FleetHttpClient):
                 message_object_trees=[parcel.tree],
             )
         )
-        for object_id, part in parcel.objects.items():
-            if object_id in wanted.objects_to_push:
-                self.PushObject(
-                    PushObjectRequest(
-                        node=self.node,
-                        run_id=reply.metadata.run_id,
-                        session_id=wanted.session_id,
-                        object_id=object_id,
-                        object_content=part.deflate(),
-                    )
+        return all(
+            self.PushObject(
+                PushObjectRequest(
+                    node=self.node,
+                    run_id=reply.metadata.run_id,
+                    session_id=wanted.session_id,
+                    object_id=object_id,
+                    object_content=part.deflate(),
                 )
+            ).stored
+            for object_id, part in parcel.objects.items()
+            if object_id in wanted.objects_to_push
+        )
+
+
+def _allow_for_size(request: httpx.Request) -> None:
+    """TLS times a whole write, and buffers on the way may hold all of it after that."""
+    seconds = _SILENCE_S + len(request.content) / handshake.SLOWEST_BYTES_PER_S
+    request.extensions["timeout"] = httpx.Timeout(seconds, connect=_CONNECT_S).as_dict()

@@ -64,8 +64,10 @@ class SuperNode:
             self._joined, self._trouble = True, None
             log.info("Connected to %s as site %s.", self._server, self._fleet.name)
         elif self._unsent:
-            self._fleet.send(self._unsent)
-            self._unsent = None
+            if self._fleet.send(self._unsent):
+                self._unsent = None
+            else:
+                time.sleep(_IDLE_S)
         elif request := self._fleet.receive():
             self._unsent = answer(request)
         else:
@@ -104,4 +106,5 @@ class SuperNode:
         if was_joined and not self._trouble:
             with suppress(httpx.HTTPError):
                 self._fleet.leave()
-        self._pulse_file.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._pulse_file.unlink()

@@ -14,6 +14,8 @@ REFUSAL_HEADER = "hyperderm-refusal"
 
 # The server holds a site's question for work this long, so that work starts the moment it exists.
 HOLD_S = 10
+# Both sides allow a transfer as long as it takes at this rate. A run's deadline comes sooner.
+SLOWEST_BYTES_PER_S = 2000
 
 
 class Refusal(StrEnum):

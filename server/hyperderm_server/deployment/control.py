@@ -88,10 +88,17 @@ class Control:
                 f"wait, or run `hyperderm stop {self.kit.folder}`"
             )
 
-    def post(self, order: Order) -> None:
+    @contextmanager
+    def posting(self, order: Order) -> Iterator[None]:
+        """Hand over an order when the block ends. A busy server refuses it before the block."""
         with self._lock("order"):
             self.check_idle()
+            yield
             order.write(self._order_file)
+
+    def post(self, order: Order) -> None:
+        with self.posting(order):
+            pass
 
     def stop(self) -> Order | None:
         """End the current run, if there is one. It can be resumed."""

@@ -5,8 +5,12 @@ sites use. Here that port gives out seven routes of the fleet API, and control h
 """
 
 import asyncio
+from contextvars import ContextVar
+from datetime import datetime
 
 from flwr.proto import fleet_pb2
+from flwr.supercore.date import now
+from flwr.superlink.routers.fleet import node_auth
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,6 +36,10 @@ FLEET_ROUTES = frozenset(
     )
 )
 
+# Flower takes a signature for 5 minutes, and looks at it after the upload, which may take longer.
+_arrival = ContextVar[datetime]("arrival")
+vars(node_auth)["now"] = lambda: _arrival.get(now())
+
 
 class OuterGate:
     """Before Flower reads a request: is it for the fleet API, and small enough?"""
@@ -40,6 +48,7 @@ class OuterGate:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        _arrival.set(now())
         await (self._objection(scope) or self._app)(scope, receive, send)
 
     @staticmethod

@@ -9,7 +9,7 @@ from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.run.log import log_position, relay
 from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
-from hyperderm.taxonomy import dermoscopy, read_taxonomy
+from hyperderm.taxonomy import Taxonomy, dermoscopy, read_taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_server.deployment.certificates import warn_of_expiry
 from hyperderm_server.deployment.control import Control, Order
@@ -30,15 +30,21 @@ class _Submitted(Record, frozen=True):
 def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: float) -> RunFolder:
     """Start a run and follow it. It goes on at the server if this process ends."""
     launched = time.time()
+    if out:
+        RunFolder.vacant(out)  # Refused before a download.
+    settings, taxonomy = _checked(control, settings)
     with out_folder(out, "submit") as path:
         run = RunFolder.vacant(path)
-        _prepare(run, control, settings, wait_s)
-    run.mark_launch(launched)
-    _post_and_follow(control, run, wait_s)
+        order = Order(run=run.path, wait_s=wait_s)
+        with control.posting(order), run.creating(settings, taxonomy, "deployment"):
+            _Submitted(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
+            run.mark_launch(launched)
+    _follow(control, order, run, 0)
     return run
 
 
-def _prepare(run: RunFolder, control: Control, settings: Settings, wait_s: float) -> None:
+def _checked(control: Control, settings: Settings) -> tuple[Settings, Taxonomy]:
+    """All that can refuse a run, before it has a folder."""
     control.check_idle()
     if not control.kit.register.sites:
         raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
@@ -48,8 +54,7 @@ def _prepare(run: RunFolder, control: Control, settings: Settings, wait_s: float
     taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
     require_tensorboard(settings)
     starting_point(settings)
-    with run.creating(settings, taxonomy, "deployment"):
-        _Submitted(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
+    return settings, taxonomy
 
 
 def resume_submitted(run: RunFolder) -> None:
@@ -57,11 +62,10 @@ def resume_submitted(run: RunFolder) -> None:
     submitted = _Submitted.read(run.path / _SUBMITTED)
     control = Control(ServerKit.open(submitted.kit))
     control.require_server()
-    order = control.order()
-    if order and order.run == run.path:
-        _follow(control, order, run, log_position(run))
-    else:
-        _post_and_follow(control, run, submitted.wait_s)
+    order, position = control.order(), log_position(run)
+    if not order or order.run != run.path:
+        control.post(order := Order(run=run.path, wait_s=submitted.wait_s))
+    _follow(control, order, run, position)
 
 
 def _for_real_sites(settings: Settings) -> Settings:
@@ -71,12 +75,6 @@ def _for_real_sites(settings: Settings) -> Settings:
     if ignored := [key for key, value in defaults.items() if getattr(settings, key) != value]:
         log.warning("Ignoring %s: each site reads and splits its own data.", ", ".join(ignored))
     return settings.changed(**defaults, masking=settings.masking is not False)
-
-
-def _post_and_follow(control: Control, run: RunFolder, wait_s: float) -> None:
-    position, order = log_position(run), Order(run=run.path, wait_s=wait_s)
-    control.post(order)
-    _follow(control, order, run, position)
 
 
 def _follow(control: Control, order: Order, run: RunFolder, position: int) -> None:

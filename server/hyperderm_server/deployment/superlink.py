@@ -11,10 +11,11 @@ from flwr.superlink.main import create_app
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 
+from hyperderm.deployment.handshake import SLOWEST_BYTES_PER_S
 from hyperderm.deployment.keys import read_secret
 from hyperderm.deployment.kit import Address
 from hyperderm.errors import InputError
-from hyperderm_server.deployment.gates import Bell, InnerGate, OuterGate
+from hyperderm_server.deployment.gates import MAX_REQUEST_BYTES, Bell, InnerGate, OuterGate
 from hyperderm_server.deployment.kit import ServerKit
 from hyperderm_server.deployment.switchboard import Switchboard
 
@@ -37,7 +38,8 @@ class SuperLink:
             log_level=logging.ERROR,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=60,
+            # Counted from when an answer is queued, so it would cut a slow download.
+            timeout_keep_alive=MAX_REQUEST_BYTES // SLOWEST_BYTES_PER_S,
         )
         config.load()
         config.ssl = self._tls

@@ -6,6 +6,7 @@ needs nothing else. Flower does not export these classes, hence the pin on its m
 
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from flwr.app import Message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
@@ -77,6 +78,15 @@ class Switchboard(InMemoryLinkState):
                 and message.metadata.created_at + message.metadata.ttl > time.time()
                 and message_id not in self.message_ins_id_to_message_res_id
             ][:limit]
+
+    def store_object(
+        self, run_id: int, session_id: str, object_id: str, object_content: bytes
+    ) -> bool:
+        """An upload lasts until its request is forgotten. Flower allows each piece 180 s."""
+        with self.lock:
+            if upload := self._object_push_sessions.get(session_id):
+                upload.expires_at = datetime.max.replace(tzinfo=UTC)
+            return super().store_object(run_id, session_id, object_id, object_content)
 
     def post(self, parcel: Parcel) -> None:
         """Queue a message for its node, unless that node is gone."""
