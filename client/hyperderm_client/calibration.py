@@ -69,7 +69,7 @@ def calibration_tally(
                 "ood_score": reaching(DISTANCES, ood_score, ones),
             }
         case "fit_node":
-            wrong = adviser.wrong_support(probabilities, labels)
+            wrong = adviser.wrong_support(probabilities, logits.argmax(axis=1), labels)
             return {
                 "lesions": np.asarray(shares.sum()),
                 "images": np.asarray(ones.sum()),

@@ -134,7 +134,7 @@ class Site:
         counts = tally(labels, logits[known], probabilities, taxonomy)
         if request.split == "test":
             adviser = Adviser(calibration, taxonomy)
-            counts |= trust_tally(Outcomes.of(adviser, probabilities, labels, scored), adviser)
+            counts |= trust_tally(Outcomes.of(adviser, logits[known], labels, scored), adviser)
             if self.on_final:
                 card = _card(request, measure_trust(counts, adviser))
                 self.on_final(TrainedModel(card, network), samples, logits)

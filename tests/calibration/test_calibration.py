@@ -34,7 +34,7 @@ def fit_thresholds(calibration, logits, labels, shares):
     probabilities, adviser = calibration.probabilities(logits), Adviser(calibration, TREE)
     urgency = reaching(THRESHOLDS, adviser.urgency(probabilities), shares * adviser.urgent[labels])
     calibration = calibration.changed(referral=fit.fit_referral({"urgency": urgency}, 0.95))
-    wrong = Adviser(calibration, TREE).wrong_support(probabilities, labels)
+    wrong = Adviser(calibration, TREE).wrong_support(probabilities, logits.argmax(1), labels)
     misses = [reaching(THRESHOLDS, wrong, each) for each in (shares, np.ones(len(shares)))]
     sums = {"misses": misses, "lesions": shares.sum(), "images": len(shares)}
     return calibration.changed(node=fit.fit_node(sums, 0.9))
@@ -42,12 +42,15 @@ def fit_thresholds(calibration, logits, labels, shares):
 
 def trust_of(calibration, probabilities, labels, lesions):
     adviser, labels = Adviser(calibration, TREE), np.array(labels)
-    outcomes = Outcomes.of(adviser, np.array(probabilities), labels, samples_of(labels, lesions))
+    outcomes = Outcomes.of(
+        adviser, np.log(np.add(probabilities, 1e-30)), labels, samples_of(labels, lesions)
+    )
     return measure_trust(trust_tally(outcomes, adviser), adviser)
 
 
 def node_names(calibration, probabilities, in_clinic=None):
-    nodes = Adviser(calibration, TREE).nodes(np.array(probabilities), in_clinic)
+    decided = np.argmax(probabilities, axis=1)
+    nodes = Adviser(calibration, TREE).nodes(np.array(probabilities), decided, in_clinic)
     return ["/".join(TREE.nodes[node]) for node in nodes]
 
 
@@ -70,7 +73,7 @@ def test_both_rates_hold_on_new_lesions_though_validation_repeats_its_images():
         calibration = fit_thresholds(calibration, logits[rows], labels[rows], shares)
         adviser, new = Adviser(calibration, TREE), calibration.probabilities(new_logits)
         sensitivities.append(adviser.refer(new)[adviser.urgent[new_labels]].mean())
-        coverages.append(adviser.holds[adviser.nodes(new), new_labels].mean())
+        coverages.append(adviser.holds[adviser.nodes(new, new_logits.argmax(1)), new_labels].mean())
     assert 0.95 <= np.mean(sensitivities) < 0.98
     assert 0.9 <= np.mean(coverages) < 0.93
 

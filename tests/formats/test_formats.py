@@ -50,7 +50,7 @@ def federation(request, tmp_path):
 def test_a_stored_model_gives_the_answer_that_it_gave(stored):
     picture = (np.arange(32 * 32 * 3) % 251).astype(np.uint8).reshape(32, 32, 3)
     [answer] = hyperderm.load(stored.model, device="cpu").predict(picture)
-    assert answer.differential == ("vasc", "akiec", "df")
+    assert answer.differential == ("vasc", "akiec", "mel")
     assert answer.probabilities["vasc"] == pytest.approx(0.4604, abs=1e-3)
     assert answer.p_malignant == pytest.approx(0.5319, abs=1e-3)
 

@@ -109,13 +109,6 @@ def test_an_endless_stream_is_read_only_a_little_ahead():
     assert next(taken) < 70
 
 
-def test_the_differential_has_the_least_expected_tree_distance():
-    predictions = Predictor(untrained(), CPU).predict(random_pictures(20), top=5)
-    ranks = [[TREE.classes.index(name) for name in each.differential] for each in predictions]
-    risks = np.take_along_axis(chances(predictions) @ TREE.distances(), np.array(ranks), axis=1)
-    assert (np.diff(risks) >= 0).all()
-
-
 def test_a_clinics_frequencies_move_the_probabilities_but_not_the_label_or_the_flag():
     pictures = random_pictures(30)
     before = Predictor(untrained(), CPU).predict(pictures)

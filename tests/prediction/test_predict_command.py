@@ -57,7 +57,7 @@ def test_json_lines_with_a_clinics_frequencies(calibrated_run, photos, capsys):
     assert first["image"].endswith(ODD_NAME)
     assert (first["differential_1"], cut["label"]) == ("df", None)
     assert "p_malignant" in first
-    assert not {"refer", "differential_2"} & set(first)
+    assert not {"refer", "differential_4"} & set(first)
 
 
 def test_a_terminal_gets_a_table(calibrated_run, photos, capsys, monkeypatch):

@@ -28,7 +28,9 @@ def predict(
     model: options.Model,
     paths: Annotated[list[Path], Argument(help="Image files or folders.", show_default=False)],
     refer: Annotated[bool, Option("--refer", help="Add the referral flag.")] = False,
-    top: Annotated[int, Option(min=1, metavar="K", help="The length of the differential.")] = 3,
+    top: Annotated[
+        int, Option(min=1, metavar="K", help="How many of the likeliest classes to list.")
+    ] = 3,
     frequencies: Annotated[
         Path | None, Option(metavar="FILE", help="Your clinic's count of each class, as YAML.")
     ] = None,

@@ -1,4 +1,4 @@
-"""From probabilities to advice: whether to refer, and how deep in the tree to answer."""
+"""From probabilities to advice: whether to refer, what to consider, and how deep to answer."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,28 +70,44 @@ class Adviser:
         referral = self.calibration.referral
         return self.urgency(probabilities) >= (referral.value if referral else np.inf)
 
-    def nodes(self, probabilities: Numbers, in_clinic: Numbers | None = None) -> Indices:
-        """Climb from the likeliest class to the first node that is probable enough.
+    def longest_differential(self, top: int) -> int:
+        return min(top + 1 + bool(self.calibration.referral), len(self.urgent))
+
+    def differentials(
+        self, probabilities: Numbers, decided: Indices, referred: Flags, top: int
+    ) -> list[Indices]:
+        """The `top` likeliest classes, the `decided` one, and a referral's likeliest urgent one."""
+        ranked = np.argsort(-probabilities, axis=1, kind="stable")
+        places = np.arange(ranked.shape[1])
+        is_first_urgent = places == self.urgent[ranked].argmax(axis=1, keepdims=True)
+        kept = (places < top) | (ranked == decided[:, None]) | (is_first_urgent & referred[:, None])
+        return [row[keep] for row, keep in zip(ranked, kept, strict=True)]
+
+    def nodes(
+        self, probabilities: Numbers, decided: Indices, in_clinic: Numbers | None = None
+    ) -> Indices:
+        """Climb from the likeliest class to a node that holds `decided` and is probable enough.
 
         Probabilities for a clinic's own frequencies can only send the answer higher. With no
         threshold, every answer is the root.
         """
-        ladders, support = self._climb(probabilities)
+        ladders, support = self._climb(probabilities, decided)
         if in_clinic is not None:
             support = np.minimum(support, self._probability_of(ladders, in_clinic))
         needed = self.calibration.node.value if self.calibration.node else np.inf
         first = ((support >= needed) | (ladders == 0)).argmax(axis=1)
         return np.asarray(ladders[np.arange(len(ladders)), first])
 
-    def wrong_support(self, probabilities: Numbers, labels: Indices) -> Numbers:
+    def wrong_support(self, probabilities: Numbers, decided: Indices, labels: Indices) -> Numbers:
         """The conformal score: an image's node misses the truth at any threshold up to this."""
-        ladders, support = self._climb(probabilities)
+        ladders, support = self._climb(probabilities, decided)
         is_right = self.holds[ladders, labels[:, None]]
         return np.asarray(np.where(is_right, _NEVER, support).max(axis=1))
 
-    def _climb(self, probabilities: Numbers) -> tuple[Indices, Numbers]:
+    def _climb(self, probabilities: Numbers, decided: Indices) -> tuple[Indices, Numbers]:
         ladders = self._ladders[probabilities.argmax(axis=1)]
         barred = self.refer(probabilities)[:, None] & self._reassuring[ladders]
+        barred |= ~self.holds[ladders, decided[:, None]]
         return ladders, np.where(barred, _NEVER, self._probability_of(ladders, probabilities))
 
     def _probability_of(self, nodes: Indices, probabilities: Numbers) -> Numbers:

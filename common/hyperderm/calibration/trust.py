@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from hyperderm.calibration.advice import Adviser, Flags, Indices
@@ -85,8 +86,13 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(
-        cls, adviser: Adviser, probabilities: Numbers, labels: Indices, samples: Sequence["Sample"]
+        cls,
+        adviser: Adviser,
+        logits: NDArray[np.floating],
+        labels: Indices,
+        samples: Sequence["Sample"],
     ) -> "Outcomes":
+        probabilities = adviser.calibration.probabilities(logits)
         return cls(
             labels,
             lesion_shares(samples),
@@ -94,7 +100,7 @@ class Outcomes(NamedTuple):
             probabilities.argmax(axis=1) == labels,
             adviser.urgency(probabilities),
             adviser.refer(probabilities),
-            adviser.nodes(probabilities),
+            adviser.nodes(probabilities, logits.argmax(axis=1)),
         )
 
     def repeated(self, times: Indices) -> "Outcomes":

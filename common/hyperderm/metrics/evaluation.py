@@ -94,7 +94,7 @@ def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float
     labels = class_numbers(samples, card.taxonomy)
     probabilities = card.calibration.probabilities(logits)
     scores_under = WeightedScores(labels, logits, probabilities, card.taxonomy)
-    outcomes = Outcomes.of(adviser, probabilities, labels, samples)
+    outcomes = Outcomes.of(adviser, logits, labels, samples)
 
     def measure(weights: NDArray[np.intp]) -> tuple[Scores, Trust]:
         counts = trust_tally(outcomes.repeated(weights), adviser)

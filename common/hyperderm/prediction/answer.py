@@ -20,9 +20,10 @@ class Prediction:
     """The class-balanced decision. It need not be the likeliest class."""
     probabilities: dict[str, float] = field(default_factory=dict)
     differential: tuple[str, ...] = ()
-    """The classes with the least expected tree distance from the truth, best first."""
+    """By probability: the likeliest classes, `label`, and a referral's likeliest urgent class."""
     node: Node | None = None
-    """The path of the deepest node that the evidence supports; `()` is the root."""
+    """The path of the deepest node that the evidence supports and that holds `label`.
+    `()` is the root."""
     p_malignant: float | None = None
     """The probability of the urgent branch."""
     refer: bool | None = None

@@ -15,7 +15,7 @@ from hyperderm.calibration.out_of_distribution import OutOfDistributionScore, ch
 from hyperderm.data import Frame
 from hyperderm.data.images import Pixels
 from hyperderm.errors import InputError
-from hyperderm.metrics.scores import Numbers, rank_by_risk
+from hyperderm.metrics.scores import Numbers
 from hyperderm.network.inference import batch_size_for
 from hyperderm.network.network import to_tensor
 from hyperderm.prediction.answer import Prediction
@@ -39,7 +39,6 @@ class Predictor:
         self.classes = card.taxonomy.classes
         self.adviser = Adviser(card.calibration, card.taxonomy)
         self._shares = None if frequencies is None else class_shares(frequencies, card.taxonomy)
-        self._distances = card.taxonomy.distances()
         self._device, self._cores = choose_device(machine), usable_cores(machine)
         self._network = model.network.to(self._device).eval().requires_grad_(False)
         self._network.backbone.fold()
@@ -57,8 +56,8 @@ class Predictor:
     def predict(self, images: Inputs, *, top: int = 3, explain: bool = False) -> list[Prediction]:
         """One prediction for each picture in `images`, in order.
 
-        `images` is a file, a folder, a PIL image, an array, or many of these. `top` is the length
-        of the differential. `explain` adds the pixels and a heat map.
+        `images` is a file, a folder, a PIL image, an array, or many of these. The differential
+        holds the `top` likeliest classes. `explain` adds the pixels and a heat map.
         """
         return list(self.stream(images, top=top, explain=explain))
 
@@ -107,18 +106,21 @@ class Predictor:
         adviser, calibration, classes = self.adviser, self.card.calibration, self.classes
         as_trained = calibration.probabilities(logits)
         shown = self._in_clinic(logits) if self._shares else as_trained
-        ranked = rank_by_risk(shown, self._distances)[:, :top]
+        # The referral's sensitivity holds only for the probabilities that it was set on.
+        decided, referred = logits.argmax(axis=1), adviser.refer(as_trained)
+        ranked = adviser.differentials(shown, decided, referred, top)
         fields: Fields = {
-            "label": [classes[number] for number in logits.argmax(axis=1)],
+            "label": [classes[number] for number in decided],
             "probabilities": [dict(zip(classes, row, strict=True)) for row in shown.tolist()],
             "differential": [tuple(classes[number] for number in row) for row in ranked],
         }
         if adviser.urgent.any():
             fields["p_malignant"] = adviser.urgency(shown).tolist()
-        if calibration.referral:  # its sensitivity holds only for the probabilities it was set on
-            fields["refer"] = adviser.refer(as_trained).tolist()
+        if calibration.referral:
+            fields["refer"] = referred.tolist()
         if calibration.node:
-            fields["node"] = [self.card.taxonomy.nodes[n] for n in adviser.nodes(as_trained, shown)]
+            nodes = adviser.nodes(as_trained, decided, shown)
+            fields["node"] = [self.card.taxonomy.nodes[number] for number in nodes]
         return fields
 
     def _in_clinic(self, logits: NDArray[np.float32]) -> Numbers:

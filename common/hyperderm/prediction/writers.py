@@ -15,7 +15,8 @@ class Columns:
 
     def __init__(self, predictor: Predictor, top: int, refer: bool) -> None:
         calibration, classes = predictor.card.calibration, predictor.classes
-        self._ranks = [f"differential_{rank + 1}" for rank in range(min(top, len(classes)))]
+        ranks = range(predictor.adviser.longest_differential(top))
+        self._ranks = [f"differential_{rank + 1}" for rank in ranks]
         self._classes = [f"p_{name}" for name in classes]
         # A class called malignant keeps its column. If it is the whole branch, that serves both.
         is_whole = predictor.adviser.urgent.tolist() == [name == "malignant" for name in classes]
