@@ -69,8 +69,8 @@ def test_exif_rotation_is_applied_once(tmp_path, name):
 def test_crop_keeps_the_centre_and_stretch_keeps_the_edges():
     wide = Image.new("RGB", (300, 100), "black")
     wide.paste("white", (80, 0, 220, 100))
-    assert fit_picture(wide, Frame(20, 20)).min() == 255
-    stretched = fit_picture(wide, Frame(20, 30, "stretch"))
+    assert fit_picture(wide, Frame(20, 20, "crop")).min() == 255
+    stretched = fit_picture(wide, Frame(20, 30))
     assert stretched.shape == (20, 30, 3)
     assert stretched[0, [0, 15, 29], 0].tolist() == [0, 255, 0]
 

@@ -55,7 +55,7 @@ def test_the_file_describes_itself(calibrated_run, exported):
     referral = result.trust.referral
     assert json.loads(said["classes"]) == list(result.test.recall)
     assert ["malignant", "keratinocytic", "bcc"] in json.loads(said["tree"])
-    assert json.loads(said["input"]) == {"height": 32, "width": 32, "fit": "crop"}
+    assert json.loads(said["input"]) == {"height": 32, "width": 32, "fit": "stretch"}
     assert json.loads(said["calibration"])["referral"]["value"] == referral.threshold
     assert said["notice"].startswith("Research use only")
     assert f"{referral.sensitivity:.1%} on {referral.urgent_lesions} malignant" in said["notice"]

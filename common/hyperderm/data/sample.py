@@ -14,7 +14,7 @@ class Frame(NamedTuple):
 
     height: int
     width: int
-    fit: Literal["crop", "stretch"] = "crop"
+    fit: Literal["stretch", "crop"] = "stretch"
 
     @classmethod
     def of(cls, architecture: Architecture) -> "Frame":

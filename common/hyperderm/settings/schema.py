@@ -116,8 +116,8 @@ class Architecture(Checked):
     """Any timm model name."""
     image_size: Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)] = (160, 160)
     """Pixels: one number, or height and width as in `75x100`."""
-    image_fit: Literal["crop", "stretch"] = "crop"
-    """Keep the picture's centre at its true aspect, or stretch the whole picture to fit."""
+    image_fit: Literal["stretch", "crop"] = "stretch"
+    """Stretch the whole picture to fit, or keep only its centre, at its true aspect."""
     features: Literal["blocks", "stages", "last", "flatten"] = "blocks"
     """Statistics of every block's output over the frame and its centre; or the mean of every
     stage's output, the mean of the last, or the last unpooled."""
