@@ -1,12 +1,13 @@
 """The Poincaré ball {x : c‖x‖² < 1}, as Yu 2022 uses it."""
 
-import warnings
 from contextlib import AbstractContextManager
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
 
-with warnings.catch_warnings(action="ignore"):  # geoopt's use of TorchScript is deprecated
+# geoopt decorates its functions with TorchScript, which PyTorch has dropped. They need none.
+with patch("torch.jit.script", lambda function: function, create=True):
     from geoopt.manifolds.stereographic import math as stereographic
 
 _TINY = 1e-15
@@ -56,5 +57,5 @@ def ball_distances(left: Tensor, right: Tensor, curvature: float) -> Tensor:
 
 
 def _same_bits_every_call() -> AbstractContextManager[None]:
-    # TorchScript rewrites a function after its first calls, so a resumed run would round otherwise.
+    # A program that imported geoopt first has its TorchScript, which rounds otherwise when warm.
     return torch.jit.optimized_execution(False)  # type: ignore[attr-defined]
