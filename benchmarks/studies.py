@@ -13,9 +13,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple, get_args
 
+from hyperderm.plugins import HEADS
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Settings, load_settings
-from hyperderm.settings.schema import Method, StrategyName
+from hyperderm.settings.schema import StrategyName
 from hyperderm.system.cores import cores_up_to
 from hyperderm_simulation.comparison.plan import differences
 from hyperderm_simulation.runs import resume_run, start_run
@@ -51,7 +52,7 @@ STUDIES = {
     ),
     "central": Study("", ["", CENTRAL, f"{CENTRAL} backbone_lr=8e-4"], "test", 3),
     "hierarchy": Study("", ["", "method=linear"], "test"),
-    "methods": Study(SMALL, [f"method={each}" for each in get_args(Method)], "test", 3),
+    "methods": Study(SMALL, [f"method={each}" for each in HEADS.names()], "test", 3),
     "strategies": Study(SMALL, [f"strategy={each}" for each in get_args(StrategyName)], "test"),
     "geometry": Study(
         FROZEN,

@@ -7,6 +7,7 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from hyperderm.errors import InputError
+from hyperderm.plugins import NotInstalled
 from hyperderm.progress import log
 from hyperderm.system.compute import release_memory
 from hyperderm.wire.faults import Fault, SiteFault
@@ -39,6 +40,8 @@ def _fault_of(error: Exception) -> Fault:
     match error:
         case SiteFault():
             return error.fault
+        case NotInstalled():
+            return Fault.NO_PLUGIN
         case InputError():
             return Fault.BAD_DATA
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):

@@ -183,7 +183,14 @@ def _card(request: Score, own_trust: Trust) -> ModelCard:
 
 
 def parse_request(packet: Packet) -> AnyRequest:
-    return _parse(REQUESTS, packet.header.get("request"))
+    request = _parse(REQUESTS, packet.header.get("request"))
+    try:
+        as_installed = request.recipe.only(Recipe)
+    except ValidationError as error:
+        raise SiteFault(Fault.BAD_REQUEST) from error
+    if request.recipe.model_fields_set - as_installed.model_fields_set:
+        raise SiteFault(Fault.NO_PLUGIN)  # the server's version of it has other settings
+    return request
 
 
 def _parse(kinds: TypeAdapter[Parsed], header: object) -> Parsed:

@@ -10,6 +10,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
+from hyperderm import plugins
 from hyperderm_simulation.site_process import SiteProcess
 from hyperderm_simulation.sites import SimulatedSites
 
@@ -25,7 +26,8 @@ class LocalGrid(Grid):
         self._run = Run.create_empty(1)
         self._nodes = range(_FIRST_NODE, _FIRST_NODE + len(sites.names))
         self._deadline_s = sites.settings.deadline_s
-        self._processes = [SiteProcess(sites.run.path) for _ in range(sites.processes)]
+        packed = plugins.pack(sites.settings)
+        self._processes = [SiteProcess(sites.run.path, packed) for _ in range(sites.processes)]
         self._idle: SimpleQueue[SiteProcess] = SimpleQueue()
         for process in self._processes:
             self._idle.put(process)

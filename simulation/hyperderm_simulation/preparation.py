@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hyperderm import plugins
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import write_manifest
 from hyperderm.errors import InputError
@@ -33,6 +34,7 @@ def check_settings(settings: Settings) -> None:
     """Refuse a device, package, backbone or earlier model that this machine lacks."""
     choose_device(settings)
     require_tensorboard(settings)
+    plugins.pack(settings)
     starting_point(settings)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from flwr.app import ArrayRecord, Error, Message
 
+from hyperderm import plugins
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
 from hyperderm.wire.faults import Fault
@@ -31,8 +32,8 @@ class SiteProcess:
     _held: object
     """The arrays that the process was last sent. The messages of a broadcast share theirs."""
 
-    def __init__(self, run_path: Path) -> None:
-        self._run_path = run_path
+    def __init__(self, run_path: Path, packed_plugins: bytes) -> None:
+        self._run_path, self._plugins = run_path, packed_plugins
         self._stopped = False
         self._start()
 
@@ -71,7 +72,9 @@ class SiteProcess:
                 self._line, theirs = socket.socketpair()
                 self._line.settimeout(None)  # whatever default the caller's program has set
                 self._held = None
-                self._process = forking.start(_serve, theirs, self._run_path, dict(os.environ))
+                self._process = forking.start(
+                    _serve, theirs, self._run_path, self._plugins, dict(os.environ)
+                )
                 theirs.close()
 
 
@@ -81,11 +84,14 @@ class _SitesLog(logging.FileHandler):
             super().emit(record)
 
 
-def _serve(line: socket.socket, run_path: Path, environment: dict[str, str]) -> None:
+def _serve(
+    line: socket.socket, run_path: Path, packed_plugins: bytes, environment: dict[str, str]
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)  # the forking process may be older than the parent's values
     log.addHandler(_SitesLog(RunFolder(run_path).sites_log, delay=True))
+    plugins.unpack(packed_plugins)
     line.settimeout(None)
     context, held = context_for(run_path), ArrayRecord()
     with suppress(*_HUNG_UP):

@@ -1,13 +1,11 @@
 """The three exchanges, between the real ServerApp and ClientApp."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 
 import hyperderm
 from hyperderm.calibration.fitting import step_shapes
-from hyperderm.settings.schema import Method
+from hyperderm.plugins import HEADS
 from hyperderm.storage.model_file import read_model
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.fixed_point import statistics_length
@@ -55,7 +53,7 @@ def test_another_site_may_be_missing_from_each_step(tmp_path, clinic_table, capl
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("method", HEADS.names())
 def test_every_head_is_calibrated_and_explains_itself(tmp_path, clinic_table, method):
     run, result, _ = finished(tmp_path / "run", clinic_table, method=method)
     assert result.trust.referral.sensitivity > 0.8

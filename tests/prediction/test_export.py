@@ -1,23 +1,22 @@
 import json
 import shutil
-from typing import get_args
 
 import numpy as np
 import onnxruntime
 import pytest
 
 from hyperderm.errors import InputError
+from hyperderm.plugins import HEADS
 from hyperderm.prediction import Predictor
 from hyperderm.prediction.export import export_file, to_onnx
 from hyperderm.settings import Machine
-from hyperderm.settings.schema import Method
 from hyperderm.storage.model_file import write_model
 from hyperderm.taxonomy import Taxonomy
 from prediction.models import TREE, random_pictures, untrained
 from support import CHECKOUT, hyperderm
 
 QUICK = [{"method": "hyperbolic_lcd", "curvature": 0.5}]
-OTHERS = [{"method": method} for method in get_args(Method)] + [
+OTHERS = [{"method": method} for method in HEADS.names()] + [
     {"method": "linear", "features": "flatten", "hidden_units": 8, "dropout": 0.5},
     {"backbone": "mobilenetv3_large_100"},
     {"backbone": "test_vit"},

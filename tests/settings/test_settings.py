@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 import pytest
 
 from hyperderm.errors import InputError
+from hyperderm.plugins import REGISTRIES
 from hyperderm.settings import Recipe, Settings, load_settings
 from hyperderm.settings.loading import to_yaml
 from support import CHECKOUT, hyperderm
@@ -109,6 +110,10 @@ def manual_row(key):
     meaning = " ".join(field.description.split())
     if get_origin(field.annotation) is Literal:
         meaning += " One of " + ", ".join(f"`{each}`" for each in get_args(field.annotation)) + "."
+    for registry in REGISTRIES:
+        if key == registry.setting != "backbone":
+            names = ", ".join(f"`{name}`" for name in sorted(registry.names()))
+            meaning += f" One of {names}, or a [plug-in](extending.md)."
     return f"| `{key}` | `{default}` | {meaning} |"
 
 

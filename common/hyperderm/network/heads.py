@@ -1,5 +1,7 @@
 """The rows of Yu's Table 1. A head turns features into logits and knows its own loss."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
@@ -12,6 +14,7 @@ from hyperderm.network.geometry import (
     to_ball,
 )
 from hyperderm.network.losses import distortion_loss, soft_labels
+from hyperderm.plugins import HEADS
 from hyperderm.settings import Architecture, Recipe
 from hyperderm.taxonomy import Taxonomy
 
@@ -32,6 +35,7 @@ class Head(nn.Module):
         return cross_entropy(logits + adjustment, labels), logits
 
 
+@HEADS.register("linear")
 class LinearHead(Head):
     """The plain CNN."""
 
@@ -44,6 +48,7 @@ class LinearHead(Head):
         return logits
 
 
+@HEADS.register("soft_labels")
 class SoftLabelHead(LinearHead):
     """Bertinetto 2020: the target gives some weight to the true class's relatives."""
 
@@ -55,6 +60,7 @@ class SoftLabelHead(LinearHead):
         return cross_entropy(logits + adjustment, targets), logits
 
 
+@HEADS.register("multi_branch")
 class MultiBranchHead(LinearHead):
     """A classifier for each level of the tree. A shallow leaf stands for itself lower down."""
 
@@ -123,6 +129,7 @@ class PrototypeHead(Head):
         return total, logits
 
 
+@HEADS.register("euclidean")
 class EuclideanHead(PrototypeHead):
     """Garnot and Landrieu 2021. Distances are doubled, as the ball's are near its origin."""
 
@@ -136,6 +143,10 @@ class EuclideanHead(PrototypeHead):
         return 2 * squared_gaps(left, right).sqrt()
 
 
+@HEADS.register("hyperbolic_fixed")
+@HEADS.register("hyperbolic_flat")
+@HEADS.register("hyperbolic_hcd")
+@HEADS.register("hyperbolic_lcd")
 class HyperbolicHead(PrototypeHead):
     """Yu 2022: exponential map, Möbius bias and linear layer, prototypes in the Poincaré ball."""
 
@@ -160,11 +171,5 @@ class HyperbolicHead(PrototypeHead):
 
 
 def create_head(width: int, architecture: Architecture, taxonomy: Taxonomy) -> Head:
-    kind = {
-        "linear": LinearHead,
-        "soft_labels": SoftLabelHead,
-        "multi_branch": MultiBranchHead,
-        "euclidean": EuclideanHead,
-    }.get(architecture.method, HyperbolicHead)
-    head: Head = kind(width, architecture, taxonomy)
-    return head
+    kind: Callable[..., Head] = HEADS[architecture.method]
+    return kind(width, architecture, taxonomy)

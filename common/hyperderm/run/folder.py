@@ -109,7 +109,7 @@ class RunFolder:
                 engine=engine,
                 centralized=centralized,
                 taxonomy=taxonomy,
-                settings=settings,
+                settings=settings.settled(),
             )
             self._write_job(job)
             self._begun_file.unlink()

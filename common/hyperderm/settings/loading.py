@@ -8,7 +8,9 @@ import yaml
 from pydantic import ValidationError
 
 from hyperderm.errors import InputError, suggestion
-from hyperderm.settings.schema import Settings, SettingsGroup
+from hyperderm.plugins import HEADS
+from hyperderm.settings.plugin_keys import checked_plugin_values
+from hyperderm.settings.schema import Architecture, Settings, SettingsGroup
 from hyperderm.storage.text_files import parse_yaml, read_yaml
 
 PRESETS = Path(__file__).with_name("presets")
@@ -54,10 +56,15 @@ def check(group: type[SettingsGroup], values: Mapping[str, Any], source: str = "
     """Build a group of settings, or say in one line what is wrong with the first bad value."""
     choices = {
         k for k, field in group.model_fields.items() if get_origin(field.annotation) is Literal
-    }
+    } | {HEADS.setting}
     spelt = {k: _key(v) if k in choices and isinstance(v, str) else v for k, v in values.items()}
     try:
-        return group(**spelt)
+        checked = group(**spelt)
+        if isinstance(checked, Architecture):
+            return group(**spelt | checked_plugin_values(checked))
+        return checked
+    except InputError as error:
+        reason = str(error)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(part for part in problem["loc"] if isinstance(part, str))
@@ -66,7 +73,7 @@ def check(group: type[SettingsGroup], values: Mapping[str, Any], source: str = "
             reason = f"unknown setting '{key}'{suggestion(key, group.model_fields)}"
         elif key:
             reason = f"setting {key} is {problem['input']!r}: {reason[0].lower()}{reason[1:]}"
-        raise InputError(f"{source}: {reason}" if source else reason) from None
+    raise InputError(f"{source}: {reason}" if source else reason)
 
 
 def read_values(path: Path) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 Users see one flat set of keys. The classes group them by who needs them: a model file keeps the
 `Architecture`. Sites are sent the `Recipe` and the `Schedule`, which can name no path, module or
-download.
+download. A plug-in declares keys of its own, which are held beside these as pydantic's extras.
 """
 
 import re
@@ -11,18 +11,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from hyperderm.plugins import plugin_values
+
 SettingsGroup = TypeVar("SettingsGroup", bound="Checked")
 Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
-Method = Literal[
-    "hyperbolic_lcd",
-    "hyperbolic_hcd",
-    "hyperbolic_flat",
-    "hyperbolic_fixed",
-    "euclidean",
-    "linear",
-    "soft_labels",
-    "multi_branch",
-]
 StrategyName = Literal["fedavg", "fedprox", "fednova", "fedavgm", "fedadam", "scaffold"]
 
 
@@ -51,8 +43,11 @@ class Checked(BaseModel):
     )
 
     def only(self, group: type[SettingsGroup]) -> SettingsGroup:
-        """The part of these settings that `group` declares."""
-        return group(**self.model_dump(include=set(group.model_fields)))
+        """The part of these settings that `group` declares, with those of its plug-ins."""
+        values = self.model_dump(include=set(group.model_fields))
+        return group(
+            **values | (plugin_values(self, group) if issubclass(group, Architecture) else {})
+        )
 
     def changed(self, **changes: Any) -> Self:
         """A checked copy with some values replaced."""
@@ -112,6 +107,8 @@ class PartitionSettings(Checked):
 class Architecture(Checked):
     """The shape of the network and of its input."""
 
+    model_config = ConfigDict(extra="allow")
+
     backbone: str = Field("mobilenetv3_large_100.ra_in1k", pattern=r"^\w+(\.[\w-]+)?$")
     """Any timm model name."""
     image_size: Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)] = (160, 160)
@@ -123,7 +120,7 @@ class Architecture(Checked):
     stage's output, the mean of the last, or the last unpooled."""
     most_features: int = Field(2500, ge=100, le=8000)
     """About the most that `blocks` gives; it leaves out channels to keep to that."""
-    method: Method = "hyperbolic_lcd"
+    method: str = "hyperbolic_lcd"
     """The head and its loss."""
     curvature: float = Field(0.1, ge=1e-4, le=10)
     """c of the Poincaré ball."""
@@ -230,6 +227,8 @@ class Schedule(Checked):
 class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     """Everything that a run is given. The keys declared here are the coordinator's."""
 
+    model_config = ConfigDict(extra="allow")
+
     weights: str = "pretrained"
     """The backbone's start: `pretrained` (from the hub), the path of a file, or `random`."""
     start_from: Path | None = None
@@ -252,6 +251,10 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     """Site processes in a simulation."""
     tensorboard: bool = False
     """Also write the curves for TensorBoard, into the run folder."""
+
+    def settled(self) -> "Settings":
+        """As a run keeps them: with every setting of the chosen plug-ins, and none of others."""
+        return self.only(Settings)
 
     @property
     def training_rounds(self) -> int:

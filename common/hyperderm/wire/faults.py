@@ -15,6 +15,7 @@ class Fault(IntEnum):
     BAD_DATA = 106
     BAD_REQUEST = 107
     OTHER_VERSION = 108
+    NO_PLUGIN = 109
     UNMASKED = 120
     TOO_FEW_SITES = 121
     OTHER_GROUP = 122
@@ -35,6 +36,7 @@ _EXPLANATIONS = {
     Fault.BAD_DATA: "it cannot use its data; its own log says why",
     Fault.BAD_REQUEST: "it refused the request as invalid",
     Fault.OTHER_VERSION: "it runs another version of hyperderm; install the server's",
+    Fault.NO_PLUGIN: "it lacks one of the run's plug-ins; install the same as at the server",
     Fault.UNMASKED: "it answers only under masks; turn masking on, or have it set allow_unmasked",
     Fault.TOO_FEW_SITES: "too few sites took part to hide its answer",
     Fault.OTHER_GROUP: "an earlier sum of the same answers was over other sites",

@@ -94,8 +94,8 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
     if earlier is None:
         return False
     card = earlier.card
-    now = network.backbone.architecture
-    differing = [key for key, value in card.architecture if getattr(now, key) != value]
+    was, now = card.architecture.only(Architecture), network.backbone.architecture
+    differing = [key for key, value in was if getattr(now, key, None) != value]
     if card.taxonomy != taxonomy:
         differing.append("classes")
     if differing:

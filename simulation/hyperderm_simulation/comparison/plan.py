@@ -81,7 +81,7 @@ def parse_vary(option: str) -> tuple[str, list[str]]:
 def differences(first: Settings, second: Settings, ignored: set[str] | None = None) -> list[str]:
     """The settings of `first`, as `key=value`, that `second` has otherwise."""
     ours, theirs = (each.model_dump(mode="json", exclude=ignored) for each in (first, second))
-    return [f"{key}={value}" for key, value in ours.items() if theirs[key] != value]
+    return [f"{key}={value}" for key, value in ours.items() if theirs.get(key) != value]
 
 
 def _checked_values(key: str, typed: Sequence[str]) -> list[Any]:

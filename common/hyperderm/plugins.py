@@ -1,0 +1,175 @@
+"""Strategies, heads and backbones by name. The built-in ones are registered like anyone else's.
+
+A name is only ever looked up among what this process has registered or this machine has installed.
+So neither a request nor a model file can make it import anything else.
+"""
+
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from hyperderm.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from hyperderm.network.heads import Head  # noqa: F401
+
+Kind = TypeVar("Kind")
+Plugin = TypeVar("Plugin", bound=type)
+Own = TypeVar("Own", bound="PluginSettings")
+
+
+class PluginSettings(BaseModel):
+    """The base of a plug-in's own settings, which it declares in an inner class `Settings`.
+
+    They are pydantic fields with defaults, and users give them like any other setting.
+    """
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def of(cls: type[Own], settings: BaseModel) -> Own:
+        """Its values among a run's settings. One that is missing or null has its default."""
+        given = settings.model_extra or {}
+        return cls(**{key: given[key] for key in cls.model_fields if given.get(key) is not None})
+
+
+class NotInstalled(InputError):
+    """No plug-in has that name here."""
+
+
+class Registry(Generic[Kind]):
+    def __init__(self, setting: str, group: str, built_in: str | None = None) -> None:
+        """`setting` chooses among the plug-ins, and `group` is that of their entry points.
+
+        Importing the module `built_in` registers ours.
+        """
+        self.setting, self.group, self._built_in = setting, group, built_in
+        self._classes: dict[str, type[Kind]] = {}
+
+    def register(self, name: str) -> Callable[[Plugin], Plugin]:
+        """A class decorator. Running it again, as a notebook does, replaces the earlier class.
+
+        Example:
+            @STRATEGIES.register("median")
+            class Median(Strategy): ...
+        """
+
+        def add(plugin: Plugin) -> Plugin:
+            if not _is_ours(plugin):
+                self._check(name, plugin)
+            self._classes[name] = plugin
+            return plugin
+
+        return add
+
+    def names(self) -> list[str]:
+        return list(self._registered | self._installed)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._registered or name in self._installed
+
+    def __getitem__(self, name: str) -> type[Kind]:
+        if name not in self:
+            raise NotInstalled(
+                f"no {self.setting} named '{name}' is installed or registered"
+                f"{suggestion(name, self.names())}"
+            )
+        if name not in self._registered:
+            self.register(name)(self._load(self._installed[name]))
+        return self._classes[name]
+
+    @property
+    def _registered(self) -> dict[str, type[Kind]]:
+        if self._built_in:
+            import_module(self._built_in)
+        return self._classes
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return {point.name: point for point in entry_points(group=self.group)}
+
+    def _load(self, point: EntryPoint) -> Any:
+        try:
+            return point.load()
+        except Exception as error:
+            raise NotInstalled(
+                f"the {self.setting} '{point.name}' cannot be loaded from {point.value} "
+                f"({error!r}); mend or reinstall its package"
+            ) from error
+
+    def _check(self, name: str, plugin: type) -> None:
+        from hyperderm.settings import Settings  # whose own checks use the registries
+
+        if not re.fullmatch("[a-z][a-z0-9_]*", name):
+            raise InputError(f"name the {self.setting} '{name}' in lower case, as in 'my_idea'")
+        if name in self._registered and _is_ours(self._classes[name]):
+            raise InputError(f"'{name}' is a built-in {self.setting}; choose another name")
+        if not issubclass(declared_by(plugin), PluginSettings):
+            raise InputError(f"{plugin.__name__}.Settings must be a subclass of PluginSettings")
+        for key, field in declared_by(plugin).model_fields.items():
+            if key in Settings.model_fields or key != key.lower():
+                raise InputError(f"{name}'s setting '{key}' needs a lower-case name of its own")
+            if field.is_required():
+                raise InputError(f"{name}'s setting '{key}' needs a default")
+
+
+HEADS = Registry["Head"]("method", "hyperderm.heads", "hyperderm.network.heads")
+BACKBONES = Registry[Any]("backbone", "hyperderm.backbones")
+"""A backbone's name that is not here is one of timm's."""
+
+REGISTRIES: tuple[Registry[Any], ...] = (HEADS, BACKBONES)
+
+
+def declared_by(plugin: type) -> type[PluginSettings]:
+    return getattr(plugin, "Settings", PluginSettings)
+
+
+def chosen(settings: BaseModel) -> Iterator[tuple[Registry[Any], str]]:
+    """The plug-ins that a group of settings names."""
+    for registry in REGISTRIES:
+        name = getattr(settings, registry.setting, None)
+        if name and (registry is not BACKBONES or name in registry):
+            yield registry, name
+
+
+def plugin_values(settings: BaseModel, within: type[BaseModel] | None = None) -> dict[str, Any]:
+    """All the settings of the chosen plug-ins, or of those that the group `within` chooses."""
+    values: dict[str, Any] = {}
+    for registry, name in chosen(settings):
+        if within is None or registry.setting in within.model_fields:
+            own = declared_by(registry[name]).of(settings).model_dump(mode="json")
+            if shared := own.keys() & values.keys():
+                raise InputError(f"{name} and another plug-in both have the setting {min(shared)}")
+            values |= own
+    return values
+
+
+def pack(settings: BaseModel) -> bytes:
+    """The chosen plug-ins, for a child process, which cannot import a script or a notebook."""
+    import cloudpickle
+
+    plugins = [(each.group, name, each[name]) for each, name in chosen(settings)]
+    try:
+        return bytes(cloudpickle.dumps([each for each in plugins if not _is_ours(each[2])]))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"a plug-in cannot be sent to the site processes ({error}); "
+            "open files and locks inside its methods, or move it to a module"
+        ) from error
+
+
+def unpack(packed: bytes) -> None:
+    """Only for what this process's own parent packed, as it runs code."""
+    registries = {registry.group: registry for registry in REGISTRIES}
+    for group, name, plugin in pickle.loads(packed):
+        registries[group].register(name)(plugin)
+
+
+def _is_ours(plugin: type) -> bool:
+    return plugin.__module__.startswith("hyperderm.")

@@ -1,0 +1,41 @@
+"""The keys that plug-ins add to the settings: whose each is, and its checked value."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+from hyperderm.errors import InputError, suggestion
+from hyperderm.plugins import REGISTRIES, PluginSettings, Registry, chosen, declared_by
+from hyperderm.settings.schema import Architecture
+
+
+def owners(
+    key: str, settings: Architecture
+) -> Iterator[tuple[Registry[Any], str, type[PluginSettings]]]:
+    """The plug-ins that declare a key, the chosen ones first."""
+    return (each for each in _declarations(settings) if key in each[2].model_fields)
+
+
+def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
+    """The keys of plug-ins that are not chosen are kept too, as `--vary` may choose those."""
+    fields = type(settings).model_fields
+    for registry, name in chosen(settings):
+        if name != fields[registry.setting].default:  # looking a head up imports PyTorch
+            registry[name]
+    values = {}
+    for key in settings.model_extra or {}:
+        if not (owner := next(owners(key, settings), None)):
+            known = chain(fields, *(each.model_fields for *_, each in _declarations(settings)))
+            raise InputError(f"unknown setting '{key}'{suggestion(key, known)}")
+        values[key] = owner[2].of(settings).model_dump(mode="json")[key]
+    return values
+
+
+def _declarations(
+    settings: Architecture,
+) -> Iterator[tuple[Registry[Any], str, type[PluginSettings]]]:
+    everything = ((registry, name) for registry in REGISTRIES for name in registry.names())
+    for registry, name in chain(chosen(settings), everything):
+        with suppress(InputError):  # a broken package stops only those who choose it
+            yield registry, name, declared_by(registry[name])
