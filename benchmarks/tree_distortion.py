@@ -31,11 +31,11 @@ def fitted_distortion(architecture: Architecture, taxonomy: Taxonomy) -> float:
     optimizer = torch.optim.Adam([head.prototypes], 0.1)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
     for _ in range(STEPS):
-        distortion_loss(head.prototype_distances(), head.target_distances).backward()
+        distortion_loss(head.class_prototypes().distances(), head.target_distances).backward()
         optimizer.step()
         optimizer.zero_grad()
         decay.step()
-    return distortion(head.prototype_distances(), head.target_distances).item()
+    return distortion(head.class_prototypes().distances(), head.target_distances).item()
 
 
 def main() -> None:

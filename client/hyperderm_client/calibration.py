@@ -13,12 +13,12 @@ from torch import Tensor
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
 from hyperderm.calibration.fitting import DISTANCES, TEMPERATURES
-from hyperderm.calibration.out_of_distribution import OutOfDistributionScore, channel_means
-from hyperderm.data import Frame, Sample
+from hyperderm.calibration.out_of_distribution import channel_means, ood_scores
+from hyperderm.data import Sample
 from hyperderm.metrics.scores import Numbers
-from hyperderm.network import Network
+from hyperderm.network import Network, Outputs
 from hyperderm.network.flat import Vector
-from hyperderm.network.inference import apply_in_batches, class_numbers
+from hyperderm.network.inference import class_numbers, outputs_of
 from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import FileFormat
 from hyperderm.wire.requests import Calibrate
@@ -62,7 +62,7 @@ def calibration_tally(
             }
         case "fit_referral":
             assert calibration.channels
-            ood_score = OutOfDistributionScore(calibration.channels)(torch.tensor(channels)).numpy()
+            ood_score = ood_scores(torch.tensor(channels), calibration.channels).numpy()
             urgent_shares = shares * adviser.urgent[labels]
             return {
                 "urgency": reaching(THRESHOLDS, adviser.urgency(probabilities), urgent_shares),
@@ -97,15 +97,10 @@ def _remembered_outputs(
 
 
 def _outputs(network: Network, samples: Sequence[Sample]) -> _Outputs:
-    backbone, classes = network.eval().backbone, len(network.head.target_distances)
+    def side_by_side(outputs: Outputs) -> Tensor:
+        return torch.cat([outputs.logits, channel_means(outputs.maps.stages)], dim=1)
 
-    def side_by_side(pictures: Tensor) -> Tensor:
-        maps = backbone.maps(pictures)
-        return torch.cat(
-            [network.classify(backbone.pool(maps.pooled)), channel_means(maps.stages)], dim=1
-        )
-
-    frame, device = Frame.of(backbone.architecture), network.feature_mean.device
-    none = np.empty((0, classes + sum(backbone.stage_widths)), np.float32)
-    rows = np.concatenate([none, *apply_in_batches(side_by_side, samples, frame, device)])
+    classes = len(network.head.taxonomy.classes)
+    none = np.empty((0, classes + sum(network.backbone.stage_widths)), np.float32)
+    rows = np.concatenate([none, *outputs_of(network, samples, side_by_side)])
     return _Outputs(rows[:, :classes], rows[:, classes:])

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from hyperderm.data import Frame, Sample
+from hyperderm.data import Sample
 from hyperderm.network import Network
-from hyperderm.network.inference import apply_in_batches, class_numbers
+from hyperderm.network.inference import class_numbers, outputs_of
 from hyperderm.storage.file_format import Arrays
 from hyperderm.system.compute import autocast
 from hyperderm.wire.fixed_point import encode_statistics
@@ -41,14 +41,9 @@ def feature_moments(
 
 
 def refit_vectors(request: Refit, network: Network, samples: Sequence[Sample]) -> Arrays:
-    backbone, device = network.eval().backbone, network.feature_mean.device
+    backbone, device = network.backbone, network.feature_mean.device
     labels, weights = class_numbers(samples, request.model_taxonomy), request.class_weights
-    features = apply_in_batches(
-        lambda pictures: network.standardize(backbone(pictures)),
-        samples,
-        Frame.of(request.recipe),
-        device,
-    )
+    features = outputs_of(network, samples, lambda outputs: outputs.features)
     with autocast(device, request.recipe):
         moments = feature_moments(features, labels, weights, backbone.width)
     on_diagonal = np.eye(backbone.width, dtype=bool)[upper_triangle(backbone.width)]

@@ -103,7 +103,10 @@ class Site:
             device = choose_device(self.machine)
             backbone = _backbone(request.recipe, device)
             FlatWeights(backbone).write(arrays["weights"])
-            features = apply_in_batches(backbone.eval(), samples, Frame.of(request.recipe), device)
+            backbone.eval()
+            features = apply_in_batches(
+                lambda batch: backbone(batch).features, samples, Frame.of(request.recipe), device
+            )
             with autocast(device, request.recipe):
                 statistics |= feature_moments(features, labels, np.ones(classes), backbone.width)
         return self._reply(request, {"statistics": encode_statistics(statistics, request.sites)})

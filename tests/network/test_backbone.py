@@ -5,7 +5,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from hyperderm.errors import InputError
-from hyperderm.network import Backbone, Network
+from hyperderm.network import Backbone, Batch, Network
 from hyperderm.network.blocks import block_features
 from hyperderm.network.flat import FlatWeights
 from hyperderm.network.folding import folded_twin
@@ -25,7 +25,7 @@ def test_the_folded_twin_gives_the_same_features_and_gradients(name):
     backbone, pictures = Backbone(small(name)), torch.rand(2, 3, 64, 64) * 255
 
     def features_and_gradient():
-        features = backbone(pictures)
+        features = backbone(Batch(pictures)).features
         return features, *torch.autograd.grad(features.sum(), next(backbone.parameters()))
 
     plain = Backbone(small(name))

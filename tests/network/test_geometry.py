@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hyperderm.network import geometry
-from hyperderm.network.heads import HyperbolicHead
+from hyperderm.network.heads import HyperbolicHead, LossInputs
 from hyperderm.network.losses import distortion, distortion_loss
 from hyperderm.settings import Recipe
 from hyperderm.taxonomy import Taxonomy
@@ -66,13 +66,14 @@ def test_logits_and_loss_are_equations_5_to_11(c, dtype, tolerance):
     s = sum(d / D for d, D in pairs) / sum(d**2 / D**2 for d, D in pairs)
     disto = sum(((s * d - D) / D) ** 2 for d, D in pairs) / (4 * 3)
 
-    loss, logits = head.loss(features, torch.tensor(labels), torch.zeros(4), Recipe())
+    logits = head(features)
+    loss = head.loss(LossInputs(features, logits, torch.tensor(labels), torch.zeros(4)), Recipe())
 
     np.testing.assert_allclose(logits.detach(), expected, rtol=tolerance)
     assert loss.item() == pytest.approx(dce + disto, rel=tolerance)
-    assert distortion(head.prototype_distances(), head.target_distances).item() == pytest.approx(
-        np.mean([abs(s * d - D) / D for d, D in pairs]), rel=tolerance
-    )
+    assert distortion(
+        head.class_prototypes().distances(), head.target_distances
+    ).item() == pytest.approx(np.mean([abs(s * d - D) / D for d, D in pairs]), rel=tolerance)
 
 
 @curvatures
@@ -91,7 +92,8 @@ def test_loss_and_gradients_are_finite_for_any_feature_norm(c, size):
         head.prototypes[1] = head.prototypes[0]
         head.prototypes[2] *= 1e4
     features = (torch.rand(4, 12) * size).requires_grad_()
-    loss, logits = head.loss(features, torch.arange(4), torch.zeros(4), Recipe())
+    logits = head(features)
+    loss = head.loss(LossInputs(features, logits, torch.arange(4), torch.zeros(4)), Recipe())
     loss.backward()
     for tensor in (logits, features.grad, *(each.grad for each in head.parameters())):
         assert tensor.isfinite().all()

@@ -6,15 +6,15 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from hyperderm.network.geometry import ball_distances
-from hyperderm.network.heads import create_head
-from hyperderm.network.losses import distortion
-from hyperderm.settings import Recipe
-from hyperderm.taxonomy import Taxonomy, read_taxonomy
-from hyperderm_server.head_fitting.entailment_cones import (
+from hyperderm.network.heads import LossInputs, create_head
+from hyperderm.network.heads.entailment_cones import (
     angle_beyond_cone,
     embed_leaves,
     embed_nodes,
 )
+from hyperderm.network.losses import distortion
+from hyperderm.settings import Recipe
+from hyperderm.taxonomy import Taxonomy, read_taxonomy
 
 RAGGED = Taxonomy.from_paths([("x", "p", "a"), ("x", "p", "b"), ("x", "c"), ("d",)])
 LABELS = torch.tensor([0, 1, 2, 3, 0])
@@ -25,7 +25,10 @@ def losses(method, taxonomy=RAGGED, **changes):
     torch.manual_seed(0)
     recipe, features = Recipe(method=method, dimension=4, **changes), torch.randn(5, 6)
     head = create_head(6, recipe, taxonomy)
-    loss, logits = head.loss(features, LABELS, torch.zeros(len(taxonomy.classes)), recipe)
+    logits = head(features)
+    loss = head.loss(
+        LossInputs(features, logits, LABELS, torch.zeros(len(taxonomy.classes))), recipe
+    )
     return head, features, loss, cross_entropy(logits, LABELS)
 
 
@@ -54,14 +57,15 @@ def test_multi_branch_adds_a_loss_for_each_upper_level():
 @pytest.mark.parametrize("method", ["euclidean", "hyperbolic_lcd", "hyperbolic_hcd"])
 def test_the_distortion_loss_arranges_the_prototypes_like_the_tree(method):
     head, features, _, _ = losses(method)
-    before = distortion(head.prototype_distances(), head.target_distances)
+    before = distortion(head.class_prototypes().distances(), head.target_distances)
     optimizer = torch.optim.Adam([head.prototypes], 0.01)
     for _ in range(100):
-        loss, logits = head.loss(features, LABELS, torch.zeros(4), Recipe())
+        logits = head(features)
+        loss = head.loss(LossInputs(features, logits, LABELS, torch.zeros(4)), Recipe())
         optimizer.zero_grad()
         (loss - cross_entropy(logits, LABELS)).backward()
         optimizer.step()
-    assert distortion(head.prototype_distances(), head.target_distances) < 0.05 < before
+    assert distortion(head.class_prototypes().distances(), head.target_distances) < 0.05 < before
 
 
 def test_a_flat_tree_turns_the_hierarchy_off():

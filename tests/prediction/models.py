@@ -5,7 +5,7 @@ import torch
 
 from hyperderm.calibration import Calibration
 from hyperderm.calibration.parameters import Channels, Threshold
-from hyperderm.network import Backbone, Network
+from hyperderm.network import Backbone, Batch, Network
 from hyperderm.settings import Architecture
 from hyperderm.storage.model_file import ModelCard, TrainedModel
 from hyperderm.taxonomy import Taxonomy
@@ -37,7 +37,7 @@ def untrained(taxonomy=TREE, *, fitted=True, **architecture):
     architecture = Architecture(**{"backbone": "test_resnet", "image_size": 32} | architecture)
     network, classes = Network(Backbone(architecture), taxonomy), len(taxonomy.classes)
     with torch.no_grad():
-        features = network.backbone(torch.tensor(random_pictures(16)).permute(0, 3, 1, 2).float())
+        features = network.backbone(Batch.of(random_pictures(16))).features
         network.feature_mean.copy_(features.mean(0))
         network.feature_scale.copy_(features.std(0) + 0.01)
         for parameter in network.head.parameters():

@@ -13,6 +13,7 @@ from PIL import Image, ImageSequence
 
 import hyperderm
 from hyperderm.errors import InputError
+from hyperderm.network import Batch
 from hyperderm.network.backbone import Maps
 from hyperderm.prediction import Predictor
 from hyperderm.prediction.heat_maps import heat_maps
@@ -157,14 +158,17 @@ def test_the_heat_map_finds_the_evidence():
     last = torch.zeros(1, network.backbone.width, 4, 4)
     weights = network.head.linear.weight.detach()
     last[0, :, 1, 2] = 1000 * (weights[3] - weights.mean(0)) * network.feature_scale
-    assert heat_maps(network, Maps([last], [last]))[0].nonzero().tolist() == [[1, 2]]
+    assert heat_maps(network, Batch(torch.zeros(1, 3, 32, 32)), Maps([last], [last]))[
+        0
+    ].nonzero().tolist() == [[1, 2]]
 
 
 def test_the_heat_map_of_an_even_picture_is_empty():
     network = untrained().network
-    maps = network.backbone.maps(torch.zeros(1, 3, 64, 64))
+    batch = Batch(torch.zeros(1, 3, 64, 64))
+    maps = network(batch).maps
     even = [torch.randint(9, (1, each.shape[1], 1, 1)) + 0 * each.detach() for each in maps.pooled]
-    assert not heat_maps(network, Maps(maps.stages, even)).any()
+    assert not heat_maps(network, batch, Maps(maps.stages, even)).any()
 
 
 def test_a_class_called_malignant_keeps_its_column():

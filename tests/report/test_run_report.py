@@ -127,12 +127,12 @@ def test_114_classes_and_50_sites_are_quick(tmp_path):
 @pytest.mark.parametrize("curvature", [0.3, 1])
 def test_prototypes_that_lie_in_a_plane_keep_their_distances_in_the_disk(curvature):
     head = untrained_model(tree_of(7), tiny(curvature=curvature)).network.head
-    assert flatten(head).error > 0.1
+    assert flatten(head.class_prototypes()).error > 0.1
     plane = torch.linalg.qr(torch.randn(64, 2))[0].T
     head.prototypes.data = (0.4 * torch.randn(7, 2) + 0.3) @ plane
-    flat = flatten(head)
+    flat = flatten(head.class_prototypes())
     drawn = ball_distances(*[torch.tensor(flat.points)] * 2, 1) / curvature**0.5
-    true = head.prototype_distances().detach().fill_diagonal_(0)
+    true = head.class_prototypes().distances().detach().fill_diagonal_(0)
     assert drawn.numpy() == pytest.approx(true.numpy(), abs=0.01)
     assert flat.error < 0.01
 

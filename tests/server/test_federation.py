@@ -150,7 +150,7 @@ def test_hcd_and_fixed_prototypes_come_from_the_server(begin):
     after = network_of(fixed.train())[0].head
     assert torch.equal(before.prototypes, after.prototypes)
     assert not torch.equal(before.weight, after.weight)
-    torch.testing.assert_close(after.prototype_distances(), learned, atol=0.02, rtol=0)
+    torch.testing.assert_close(after.class_prototypes().distances(), learned, atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -168,9 +168,13 @@ def test_a_run_may_start_from_an_earlier_model(begin, finished_run):
     assert again.val.loss == pytest.approx(best.val.loss, abs=1e-4)
 
 
-@pytest.mark.parametrize("image_size", [16, 96])
-def test_mixed_precision_trains_like_float32(begin, image_size):
+@pytest.mark.parametrize(("image_size", "is_bfloat16"), [(16, False), (96, True)])
+def test_mixed_precision_trains_like_float32(begin, monkeypatch, image_size, is_bfloat16):
     """At 16 pixels the last maps have one pixel, where bfloat16 gradients go wrong."""
+    # A CPU without the instructions computes in bfloat16 too, only more slowly.
+    capabilities = {**torch.cpu.get_capabilities(), "avx512_bf16": True}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     same = {"image_size": image_size, "rounds": 1, "warm_start": False, "optimizer": "sgd"}
     mixed, full = (begin(mixed_precision=each, **same).train() for each in (True, False))
-    assert np.linalg.norm(mixed.weights - full.weights) < 0.1 * full.distance_moved
+    gap = np.linalg.norm(mixed.weights - full.weights) / full.distance_moved
+    assert 1e-3 < gap < 0.1 if is_bfloat16 else gap == 0

@@ -81,7 +81,7 @@ def test_batch_norm_is_folded_on_cuda_even_under_tf32():
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
         backbone.fold()
     norms_run.clear()
-    backbone(torch.zeros(1, 3, 160, 160, device="cuda"))
+    backbone.maps(torch.zeros(1, 3, 160, 160, device="cuda"))
     assert not norms_run
 
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hyperderm.data import Pictures
-from hyperderm.network import Network
+from hyperderm.network import Batch, Network
 from hyperderm.network.flat import Vector, shaped_like
-from hyperderm.network.network import to_tensor, trainable
+from hyperderm.network.heads import LossInputs
+from hyperderm.network.network import trainable
 from hyperderm.settings import Recipe
 from hyperderm.system.compute import autocast, low_precision
 from hyperderm.training.sampling import draw_images, draw_rates, logit_adjustment
@@ -67,25 +68,26 @@ class Trainer:
             for group, rate in zip(self.optimizer.param_groups, full_rates, strict=True):
                 group["lr"] = rate * share
             truth = torch.from_numpy(labels[batch]).to(self.device)
-            loss, logits = self._loss(to_tensor(pictures.take(batch), self.device), truth)
+            loss, logits = self._loss(Batch.of(pictures.take(batch), self.device), truth)
             self._step(loss, anchors, nudges)
             totals += torch.stack([loss.detach() * len(batch), (logits.argmax(1) == truth).sum()])
         self.network.eval()
         mean_loss, accuracy = (totals / len(drawn)).tolist()
         return TrainingStatistics(len(drawn), steps, reach, mean_loss, accuracy)
 
-    def _loss(self, pictures: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    def _loss(self, batch: Batch, truth: Tensor) -> tuple[Tensor, Tensor]:
         network = self.network
         network.neck.train()
+        network.head.train()
         for layer in self._batch_norms:
             layer.train(len(truth) > 1)  # one image has no batch statistics
         if augment := AUGMENTATIONS.get(self.recipe.augmentation):
-            pictures = augment(
-                pictures, self.recipe.train_crop if network.backbone.takes_crops else 1
-            )
+            crop = self.recipe.train_crop if network.backbone.takes_crops else 1
+            batch = batch._replace(pictures=augment(batch.pictures, crop))
         with autocast(self.device, self.recipe):
-            features = network.backbone(pictures)
-        return network.head.loss(network.head_input(features), truth, self._adjustment, self.recipe)
+            outputs = network(batch)
+        scored = LossInputs(outputs.head_input, outputs.logits, truth, self._adjustment)
+        return network.head.loss(scored, self.recipe), outputs.logits
 
     def _step(self, loss: Tensor, anchors: list[Tensor], nudges: list[Tensor]) -> None:
         self._scaler.scale(loss).backward()

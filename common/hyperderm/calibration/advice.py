@@ -1,12 +1,17 @@
 """From probabilities to advice: whether to refer, what to consider, and how deep to answer."""
 
+from typing import TYPE_CHECKING, Any, overload
+
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperderm.calibration.parameters import Calibration
+from hyperderm.calibration.parameters import Calibration, Rows
 from hyperderm.metrics.scores import Numbers
 from hyperderm.progress import log
 from hyperderm.taxonomy import Taxonomy
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -62,10 +67,15 @@ class Adviser:
             said.append("No node of the tree is given: validation had too few lesions.")
         return said
 
-    def urgency(self, probabilities: Numbers) -> Numbers:
-        return np.asarray(probabilities[:, self.urgent].sum(axis=1).clip(max=1))
+    def urgency(self, probabilities: Rows) -> Rows:
+        total: Rows = probabilities[:, np.flatnonzero(self.urgent).tolist()].sum(1)
+        return total.clip(max=1)
 
-    def refer(self, probabilities: Numbers) -> Flags:
+    @overload
+    def refer(self, probabilities: Numbers) -> Flags: ...
+    @overload
+    def refer(self, probabilities: "Tensor") -> "Tensor": ...
+    def refer(self, probabilities: Any) -> Any:
         """With no threshold, nothing is referred."""
         referral = self.calibration.referral
         return self.urgency(probabilities) >= (referral.value if referral else np.inf)

@@ -1,6 +1,7 @@
 """What a model file keeps of the calibration. A part that validation could not support is None."""
 
-from typing import Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,12 @@ from pydantic import AliasChoices, Field, PositiveFloat, PositiveInt, model_vali
 from scipy.special import log_softmax, softmax
 
 from hyperderm.settings.schema import Checked
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Rows = TypeVar("Rows", NDArray[np.float64], "Tensor")
+"""A row for each image. An export runs the same lines as `predict`, on tensors."""
 
 
 class Threshold(Checked):
@@ -49,7 +56,7 @@ class Calibration(Checked):
     """A picture with a higher out-of-distribution score is unlike the training data."""
 
     def probabilities(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
-        return np.asarray(softmax(self._scaled(logits, self.temperature), axis=1))
+        return np.asarray(softmax(self.scaled(logits.astype(np.float64)), axis=1))
 
     def losses(
         self,
@@ -59,8 +66,10 @@ class Calibration(Checked):
     ) -> NDArray[np.float64]:
         """The summed cross-entropy at each of `temperatures`."""
         truths = np.arange(len(labels)), labels
-        scaled = (self._scaled(logits, temperature) for temperature in temperatures)
+        scaled = (self.scaled(logits.astype(np.float64), each) for each in temperatures)
         return np.array([-log_softmax(each, axis=1)[truths].sum() for each in scaled])
 
-    def _scaled(self, logits: NDArray[np.floating], temperature: float) -> NDArray[np.float64]:
-        return logits.astype(np.float64) / temperature + self.offsets
+    def scaled(self, logits: Rows, temperature: float | None = None, xp: ModuleType = np) -> Rows:
+        """The calibrated logits. `xp` is the library of `logits`: numpy or torch."""
+        offsets: Rows = xp.asarray(self.offsets, dtype=logits.dtype)
+        return logits / (temperature or self.temperature) + offsets

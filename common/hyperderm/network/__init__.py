@@ -1,6 +1,7 @@
 """The classifier: a timm backbone under one of the papers' heads."""
 
 from hyperderm.network.backbone import Backbone
-from hyperderm.network.network import Network
+from hyperderm.network.batch import Batch
+from hyperderm.network.network import Network, Outputs
 
-__all__ = ["Backbone", "Network"]
+__all__ = ["Backbone", "Batch", "Network", "Outputs"]

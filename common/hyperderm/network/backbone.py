@@ -13,6 +13,7 @@ from timm.models import load_state_dict
 from torch import Tensor, nn
 
 from hyperderm.errors import InputError, suggestion
+from hyperderm.network.batch import Batch
 from hyperderm.network.blocks import block_features, block_maps, block_outputs, tap_blocks
 from hyperderm.network.folding import folded_twin, spatial_mean
 from hyperderm.settings import Architecture
@@ -27,6 +28,12 @@ class Maps(NamedTuple):
     stages: list[Tensor]
     pooled: list[Tensor]
     """Those that the features are taken from."""
+
+
+class Encoding(NamedTuple):
+    maps: Maps
+    features: Tensor
+    """N x width, in float32."""
 
 
 class Backbone(nn.Module):
@@ -57,9 +64,10 @@ class Backbone(nn.Module):
                 f"({_first_line(error)}); set another image_size"
             ) from error
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        """Features of pictures given as N x 3 x H x W, from 0 to 255."""
-        return self.pool(self.maps(pictures).pooled)
+    def forward(self, batch: Batch, maps: Maps | None = None) -> Encoding:
+        """`maps` are this batch's, if they are known already."""
+        maps = maps or self.maps(batch.pictures)
+        return Encoding(maps, self.pool(maps.pooled))
 
     def maps(self, pictures: Tensor) -> Maps:
         normal = (pictures - self.pixel_mean) / self.pixel_std

@@ -1,10 +1,11 @@
 """The Poincaré ball {x : c‖x‖² < 1}, as Yu 2022 uses it."""
 
 from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 # geoopt decorates its functions with TorchScript, which PyTorch has dropped. They need none.
 with patch("torch.jit.script", lambda function: function, create=True):
@@ -54,6 +55,51 @@ def ball_distances(left: Tensor, right: Tensor, curvature: float) -> Tensor:
     right_room = 1 - curvature * right.square().sum(-1)
     ratio = curvature * squared_gaps(left, right) / (left_room * right_room)
     return torch.asinh(ratio.sqrt()) * float(2 / curvature**0.5)
+
+
+class Prototypes(NamedTuple):
+    """A point for each class, in the ball or, at curvature 0, in flat space."""
+
+    tangents: Tensor
+    """Classes x dimensions. In the ball, each point is the exponential map of its row."""
+    curvature: float = 0
+
+    def points(self) -> Tensor:
+        return to_ball(self.tangents, self.curvature) if self.curvature else self.tangents
+
+    def distances(self) -> Tensor:
+        """Between each two of them."""
+        points = self.points()
+        return self._between(points, points)
+
+    def distances_from(self, embeddings: Tensor) -> Tensor:
+        return self._between(embeddings, self.points())
+
+    def _between(self, left: Tensor, right: Tensor) -> Tensor:
+        if self.curvature:
+            return ball_distances(left, right, self.curvature)
+        return 2 * squared_gaps(left, right).sqrt()  # doubled, as the ball's are near its origin
+
+
+def traced(module: nn.Module, example: Tensor) -> nn.Module:
+    """The operations that `module` performs on `example`, in a form that exports to ONNX.
+
+    geoopt branches on the sign of the curvature, which the exporter cannot follow. A trace with
+    real numbers keeps the branch taken, and the curvature is the same for every input.
+    """
+    from torch.fx.experimental.proxy_tensor import make_fx  # slow, and only exports need it
+
+    rewrites: dict[Any, Any] = {
+        # ONNX has no product of booleans, and a view to the same shape would fix the batch size.
+        torch.ops.aten.prod.dim_int: lambda x, dim, keepdim, dtype: x.all(dim, keepdim),
+        torch.ops.aten.view.default: lambda x, to: (
+            x.clone() if list(x.shape) == to else NotImplemented
+        ),
+    }
+    trace = make_fx(module, rewrites, _error_on_data_dependent_ops=False)(example)
+    trace.graph.eliminate_dead_code()
+    trace.recompile()
+    return trace
 
 
 def _same_bits_every_call() -> AbstractContextManager[None]:

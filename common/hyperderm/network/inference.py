@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hyperderm.data import Frame, Pictures, Sample
-from hyperderm.network import Network
-from hyperderm.network.network import to_tensor
+from hyperderm.network import Batch, Network, Outputs
 from hyperderm.taxonomy import Taxonomy
 
 _PIXELS_IN_A_BATCH = {"cpu": 2**19, "mps": 2**22, "cuda": 2**23}  # a CPU is fastest in its cache
@@ -20,23 +19,31 @@ def batch_size_for(frame: Frame, device: torch.device) -> int:
 
 
 def apply_in_batches(
-    function: Callable[[Tensor], Tensor],
+    function: Callable[[Batch], Tensor],
     samples: Sequence[Sample],
     frame: Frame,
     device: torch.device,
 ) -> Iterator[NDArray[np.float32]]:
     pictures, size = Pictures(samples, frame), batch_size_for(frame, device)
     for start in range(0, len(samples), size):
-        batch = pictures.take(np.arange(start, min(start + size, len(samples))))
+        pixels = pictures.take(np.arange(start, min(start + size, len(samples))))
         with torch.no_grad():
-            output = function(to_tensor(batch, device))
+            output = function(Batch.of(pixels, device))
         yield output.cpu().numpy()
 
 
-def logits_of(network: Network, samples: Sequence[Sample]) -> NDArray[np.float32]:
+def outputs_of(
+    network: Network, samples: Sequence[Sample], pick: Callable[[Outputs], Tensor]
+) -> Iterator[NDArray[np.float32]]:
+    """For each batch, what `pick` takes from the network's outputs."""
     frame, device = Frame.of(network.backbone.architecture), network.feature_mean.device
-    none = np.empty((0, len(network.head.target_distances)), np.float32)
-    return np.concatenate([none, *apply_in_batches(network.eval(), samples, frame, device)])
+    network.eval()
+    return apply_in_batches(lambda batch: pick(network(batch)), samples, frame, device)
+
+
+def logits_of(network: Network, samples: Sequence[Sample]) -> NDArray[np.float32]:
+    none = np.empty((0, len(network.head.taxonomy.classes)), np.float32)
+    return np.concatenate([none, *outputs_of(network, samples, lambda outputs: outputs.logits)])
 
 
 def class_numbers(samples: Sequence[Sample], taxonomy: Taxonomy) -> NDArray[np.intp]:

@@ -1,16 +1,29 @@
 """Backbone, standardization and head, as one module."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hyperderm.network.backbone import Backbone
+from hyperderm.network.backbone import Backbone, Maps
+from hyperderm.network.batch import Batch
 from hyperderm.network.heads import create_head
 from hyperderm.settings import Recipe
 from hyperderm.taxonomy import Taxonomy
+
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
+
+
+class Outputs(NamedTuple):
+    """What a network makes of a batch, from the pictures up."""
+
+    maps: Maps
+    features: Tensor
+    """N x width: the backbone's, standardized."""
+    head_input: Tensor
+    """The features after dropout and the hidden layer, if there is one."""
+    logits: Tensor
 
 
 class Network(nn.Module):
@@ -29,20 +42,21 @@ class Network(nn.Module):
         self.head = create_head(architecture.hidden_units or width, architecture, taxonomy)
         self.eval()
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        """Logits of pictures given as N x 3 x H x W, from 0 to 255."""
-        return self.classify(self.backbone(pictures))
+    def forward(self, batch: Batch, maps: Maps | None = None) -> Outputs:
+        """The one way from a batch to its logits. Given its `maps`, it goes on from those.
 
-    def classify(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.head_input(features))
-        return logits
+        Under autocast only the backbone has the lower precision.
+        """
+        maps, raw = self.backbone(batch, maps)
+        with torch.autocast(raw.device.type, enabled=False):
+            features = (raw - self.feature_mean) / self.feature_scale
+            head_input = self.neck(features)
+            return Outputs(maps, features, head_input, self.head(head_input))
 
-    def head_input(self, features: Tensor) -> Tensor:
-        hidden: Tensor = self.neck(self.standardize(features))
-        return hidden
-
-    def standardize(self, features: Tensor) -> Tensor:
-        return (features - self.feature_mean) / self.feature_scale
+    def input_weights(self) -> list[Tensor]:
+        """The matrices through which alone the features reach the logits, if they are known."""
+        hidden: list[Tensor] = [each.weight for each in self.neck if isinstance(each, nn.Linear)]
+        return hidden or self.head.input_weights()
 
     def head_parameters(self) -> list[nn.Parameter]:
         """What is trained above the backbone."""
@@ -61,19 +75,12 @@ class Network(nn.Module):
             if (is_norm and recipe.freeze_batch_norm) or (is_depthwise and recipe.freeze_depthwise):
                 layer.requires_grad_(False)
 
-    def learning_batch_norms(self) -> list[nn.BatchNorm2d]:
+    def learning_batch_norms(self) -> list[BatchNorm]:
         """The BatchNorm layers whose running statistics follow the training data."""
-        return [
-            layer
-            for layer in self.modules()
-            if isinstance(layer, nn.BatchNorm2d) and trainable(layer.parameters())
-        ]
+        in_backbone = [each for each in self.backbone.modules() if isinstance(each, nn.BatchNorm2d)]
+        in_head = [each for each in self.head.modules() if isinstance(each, BatchNorm)]
+        return [*(each for each in in_backbone if trainable(each.parameters())), *in_head]
 
 
 def trainable(parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
     return [parameter for parameter in parameters if parameter.requires_grad]
-
-
-def to_tensor(pictures: NDArray[np.uint8], device: torch.device) -> Tensor:
-    """N x H x W x 3 bytes as the network's input. The bytes, not the floats, go to the GPU."""
-    return torch.from_numpy(pictures).to(device).permute(0, 3, 1, 2).float()

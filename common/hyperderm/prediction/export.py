@@ -3,19 +3,19 @@
 import json
 import logging
 import warnings
+from copy import deepcopy
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.notice import notice
-from hyperderm.calibration.out_of_distribution import OutOfDistributionScore, channel_means
+from hyperderm.calibration.out_of_distribution import unfamiliar
 from hyperderm.data import Frame
 from hyperderm.errors import InputError
+from hyperderm.network import Batch
 from hyperderm.storage.files import write_atomically
 from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
 
@@ -70,52 +70,23 @@ def _is_export(path: Path) -> bool:
 class _Graph(nn.Module):
     def __init__(self, model: TrainedModel, pictures: Tensor) -> None:
         super().__init__()
-        self.calibration = calibration = model.card.calibration
-        self.network = network = model.network.eval().requires_grad_(False)
-        self.head = _traced(network.head, network.head_input(network.backbone(_planes(pictures))))
-        self.offsets = torch.tensor(calibration.offsets)
-        self.urgent = torch.from_numpy(Adviser(calibration, model.card.taxonomy).urgent).float()
-        self.has_urgent = bool(self.urgent.any())
-        self.ood_score = (
-            OutOfDistributionScore(calibration.channels) if calibration.channels else None
-        )
+        self.adviser = Adviser(model.card.calibration, model.card.taxonomy)
+        self.network = network = deepcopy(model.network).eval().requires_grad_(False)
+        example = network(Batch.of(pictures)).head_input
+        network.set_submodule("head", network.head.exportable(example))
 
     def forward(self, pictures: Tensor) -> dict[str, Tensor]:
-        network, calibration = self.network, self.calibration
-        maps = network.backbone.maps(_planes(pictures))
-        logits = self.head(network.head_input(network.backbone.pool(maps.pooled)))
-        probabilities = (logits / calibration.temperature + self.offsets).softmax(dim=1)
-        outputs = {"probabilities": probabilities, "label": logits.argmax(dim=1)}
-        if self.has_urgent:
-            outputs["p_malignant"] = (probabilities * self.urgent).sum(dim=1)
+        adviser, calibration = self.adviser, self.adviser.calibration
+        seen = self.network(Batch.of(pictures))
+        probabilities = calibration.scaled(seen.logits, xp=torch).softmax(dim=1)
+        outputs = {"probabilities": probabilities, "label": seen.logits.argmax(dim=1)}
+        if any(adviser.urgent.tolist()):
+            outputs["p_malignant"] = adviser.urgency(probabilities)
         if calibration.referral:
-            outputs["refer"] = outputs["p_malignant"] >= calibration.referral.value
-        if self.ood_score and (limit := calibration.ood_threshold):
-            outputs["unfamiliar"] = self.ood_score(channel_means(maps.stages)) > limit
+            outputs["refer"] = adviser.refer(probabilities)
+        if (flags := unfamiliar(seen.maps.stages, calibration)) is not None:
+            outputs["unfamiliar"] = flags
         return outputs
-
-
-def _planes(pictures: Tensor) -> Tensor:
-    return pictures.permute(0, 3, 1, 2).float()
-
-
-def _traced(head: nn.Module, example: Tensor) -> nn.Module:
-    """The operations that the head performs on `example`.
-
-    geoopt branches on the sign of the curvature, which the exporter cannot follow. A trace with
-    real numbers keeps the branch taken, and the curvature is the same for every input.
-    """
-    rewrites: dict[Any, Any] = {
-        # ONNX has no product of booleans, and a view to the same shape would fix the batch size.
-        torch.ops.aten.prod.dim_int: lambda x, dim, keepdim, dtype: x.all(dim, keepdim),
-        torch.ops.aten.view.default: lambda x, to: (
-            x.clone() if list(x.shape) == to else NotImplemented
-        ),
-    }
-    traced = make_fx(head, rewrites, _error_on_data_dependent_ops=False)(example)
-    traced.graph.eliminate_dead_code()
-    traced.recompile()
-    return traced
 
 
 def _metadata(card: ModelCard) -> dict[str, str]:

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from hyperderm.network import Network
+from hyperderm.network import Batch, Network
 from hyperderm.network.backbone import Maps
 
 
-def heat_maps(network: Network, seen: Maps) -> Tensor | None:
+def heat_maps(network: Network, batch: Batch, seen: Maps) -> Tensor | None:
     """N x H x W from 0 to 1: how much more than average each place speaks for the label.
 
     None for a backbone whose output has no places. Only the head is differentiated.
@@ -18,7 +18,7 @@ def heat_maps(network: Network, seen: Maps) -> Tensor | None:
         return None
     maps = [each.detach().requires_grad_() for each in seen.pooled]
     with torch.enable_grad():
-        logits = network.classify(network.backbone.pool(maps))
+        logits = network(batch, seen._replace(pooled=maps)).logits
         margins = logits.amax(dim=1) - logits.mean(dim=1)
         slopes = torch.autograd.grad(margins.sum(), maps, materialize_grads=True)
     # Without each channel's mean, which would only redraw the window of the centre's features.

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.notice import clinic_notice, notice
-from hyperderm.calibration.out_of_distribution import OutOfDistributionScore, channel_means
+from hyperderm.calibration.out_of_distribution import unfamiliar
 from hyperderm.data import Frame
 from hyperderm.data.images import Pixels
 from hyperderm.errors import InputError
 from hyperderm.metrics.scores import Numbers
+from hyperderm.network import Batch
 from hyperderm.network.inference import batch_size_for
-from hyperderm.network.network import to_tensor
 from hyperderm.prediction.answer import Prediction
 from hyperderm.prediction.frequencies import Frequencies, class_shares
 from hyperderm.prediction.heat_maps import heat_maps
@@ -42,8 +42,6 @@ class Predictor:
         self._device, self._cores = choose_device(machine), usable_cores(machine)
         self._network = model.network.to(self._device).eval().requires_grad_(False)
         self._network.backbone.fold()
-        channels = card.calibration.channels
-        self._ood_score = OutOfDistributionScore(channels).to(self._device) if channels else None
 
     @property
     def notice(self) -> str:
@@ -90,15 +88,14 @@ class Predictor:
 
     @torch.no_grad()
     def _examine(self, pixels: Pixels, top: int, explain: bool) -> Fields:
-        network = self._network
-        maps = network.backbone.maps(to_tensor(pixels, self._device))
-        logits = network.classify(network.backbone.pool(maps.pooled))
-        fields = self._advise(logits.cpu().numpy(), top)
-        if self._ood_score and (limit := self.card.calibration.ood_threshold):
-            fields["unfamiliar"] = (self._ood_score(channel_means(maps.stages)) > limit).tolist()
+        batch = Batch.of(pixels, self._device)
+        seen = self._network(batch)
+        fields = self._advise(seen.logits.cpu().numpy(), top)
+        if (flags := unfamiliar(seen.maps.stages, self.card.calibration)) is not None:
+            fields["unfamiliar"] = flags.tolist()
         if explain:
             fields["pixels"] = list(pixels)
-            if (heat := heat_maps(network, maps)) is not None:
+            if (heat := heat_maps(self._network, batch, seen.maps)) is not None:
                 fields["heat_map"] = list(heat.cpu().numpy())
         return fields
 

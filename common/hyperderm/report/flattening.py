@@ -8,8 +8,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from hyperderm.metrics.scores import Numbers
-from hyperderm.network.geometry import to_ball
-from hyperderm.network.heads import HyperbolicHead, PrototypeHead
+from hyperderm.network.geometry import Prototypes
 
 _STEPS = 100
 
@@ -21,18 +20,13 @@ class Flattened(NamedTuple):
     """The mean relative change of the distances between prototypes."""
 
 
-def flatten(head: PrototypeHead) -> Flattened:
+def flatten(prototypes: Prototypes) -> Flattened:
     """Multidimensional scaling in the head's own geometry, from the two principal components."""
-    curvature = head.curvature if isinstance(head, HyperbolicHead) else None
-    tangents = head.prototypes.detach().cpu().double()
+    tangents, curvature = prototypes.tangents.detach().cpu().double(), prototypes.curvature
     rows, columns = torch.triu_indices(len(tangents), len(tangents), offset=1)
 
-    def place(vectors: Tensor) -> Tensor:
-        return to_ball(vectors, curvature) if curvature else vectors
-
     def pair_distances(vectors: Tensor) -> Tensor:
-        points = place(vectors)
-        return head.distances(points, points)[rows, columns]
+        return Prototypes(vectors, curvature).distances()[rows, columns]
 
     true = pair_distances(tangents)
 
@@ -47,7 +41,8 @@ def flatten(head: PrototypeHead) -> Flattened:
         fit = minimize(stress, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
         tangents = torch.tensor(fit.x).view(-1, 2)
     error = (pair_distances(tangents) / true - 1).abs().mean().item()
-    return Flattened(place(tangents).numpy() * (curvature or 1) ** 0.5, error)
+    points = Prototypes(tangents, curvature).points()
+    return Flattened(points.numpy() * (curvature or 1) ** 0.5, error)
 
 
 def _principal_components(vectors: Numbers) -> Numbers:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from hyperderm.metrics.scores import Scores
-from hyperderm.network.heads import HyperbolicHead, PrototypeHead
+from hyperderm.network.geometry import Prototypes
 from hyperderm.network.losses import distortion
 from hyperderm.report.figures.curves import History, draw_curves, has_curves
 from hyperderm.report.figures.disk import draw_disk, magnification
@@ -59,10 +59,10 @@ def mistakes(
 
 
 def prototypes(model: TrainedModel) -> Section:
-    head, taxonomy = model.network.head, model.card.taxonomy
-    if not isinstance(head, PrototypeHead) or len(taxonomy.classes) < 2:
+    points, taxonomy = model.network.head.class_prototypes(), model.card.taxonomy
+    if points is None or len(taxonomy.classes) < 2:
         return Section("Prototypes", [])
-    learned = head.prototype_distances().detach().cpu().double().fill_diagonal_(0)
+    learned = points.distances().detach().cpu().double().fill_diagonal_(0)
     error = distortion(learned, torch.tensor(taxonomy.distances()).double()).item()
     caption = (
         f"The distortion is {error:.3f}: the mean relative gap between the two matrices, once the "
@@ -70,7 +70,7 @@ def prototypes(model: TrainedModel) -> Section:
     )
     svg = draw_distances(learned.numpy(), taxonomy)
     matrices = Picture("distances", "Distances between classes", svg, caption)
-    return Section("Prototypes", [matrices, _disk(head, taxonomy)])
+    return Section("Prototypes", [matrices, _disk(points, taxonomy)])
 
 
 def provenance(
@@ -88,9 +88,9 @@ def _told(key: str, value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _disk(head: PrototypeHead, taxonomy: Taxonomy) -> Picture:
-    flat, hyperbolic = flatten(head), isinstance(head, HyperbolicHead)
-    dimension = head.prototypes.shape[1]
+def _disk(points: Prototypes, taxonomy: Taxonomy) -> Picture:
+    flat, hyperbolic = flatten(points), bool(points.curvature)
+    dimension = points.tangents.shape[1]
     caption = "The prototypes are drawn where they are, as they have two dimensions."
     if dimension > 2:
         caption = (

@@ -1,58 +1,94 @@
 """Fit the head with no image, on draws from Gaussians that match the summed statistics."""
 
+from collections.abc import Callable
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
 from hyperderm.network import Network
-from hyperderm.network.heads import HyperbolicHead
+from hyperderm.network.heads import LossInputs
 from hyperderm.settings import Settings
 from hyperderm.training.sampling import drawn_prior
-from hyperderm_server.head_fitting.discriminant import Gaussians, discriminant
+from hyperderm_server.head_fitting.discriminant import Discriminant, Gaussians, discriminant
 
-_BATCH, _LR = 128, 1e-2
+_BATCH = 128
+_LR_ALONG_DIRECTIONS, _LR_IN_FULL = 1e-2, 1e-3
+_NOISE_DRAWS = 4096
+
+Draw = Callable[[Tensor], Tensor]
+"""Gives standardized features for labels."""
 
 
 def fit_head(
-    network: Network, gaussians: Gaussians, settings: Settings, *, keep_prototypes: bool = False
+    network: Network, gaussians: Gaussians, settings: Settings, *, refit: bool = False
 ) -> None:
-    """The head learns along Fisher's directions alone: in all others it could only fit noise."""
+    """The classes differ along Fisher's directions alone: in all others there is only noise."""
     mean, spread = gaussians.overall_mean_and_spread()
     # The floor keeps a feature that is dead now from being blown up when training wakes it.
     scale = spread + 0.01 * spread.mean() + 1e-8
     network.feature_mean.copy_(mean)
     network.feature_scale.copy_(scale)
-    directions, centres = map(Tensor.float, discriminant(gaussians.standardized(mean, scale)))
-    width, kept = directions.shape
-
-    # Draws are about as long as standardized features, which is what heads are built for.
-    gain = 0.7 * (width / (centres.square().sum(dim=1).mean() + max(1, kept))).sqrt()
+    standard = gaussians.standardized(mean, scale)
+    fisher = discriminant(standard)
     prior = torch.from_numpy(drawn_prior(settings, gaussians.counts.long().tolist()))
     if settings.adjust_logits:  # equal draws give the same balanced logits, with less noise
         prior = torch.ones_like(prior)
-    fitted = _parameters_to_fit(network, keep_prototypes)
-    optimizer = torch.optim.Adam(fitted, _LR, fused=True)
+    if not (weights := network.input_weights()):
+        _train(network, _full_draws(standard, fisher), prior, _LR_IN_FULL, settings, refit)
+        return
+
+    directions, centres = map(Tensor.float, fisher)
+    width, kept = directions.shape
+    # Draws are about as long as standardized features, which is what heads are built for.
+    gain = 0.7 * (width / (centres.square().sum(dim=1).mean() + max(1, kept))).sqrt()
+
+    def draw(labels: Tensor) -> Tensor:
+        """For now each direction takes the place of one of the first features."""
+        return pad(gain * torch.normal(centres[labels]), (0, width - kept))
+
+    _train(network, draw, prior, _LR_ALONG_DIRECTIONS, settings, refit)
+    for weight in weights:
+        weight.detach().copy_(gain * weight.detach()[:, :kept] @ directions.T)
+
+
+def _full_draws(standard: Gaussians, fisher: Discriminant) -> Draw:
+    """Whole feature vectors, for a head that may do anything with them.
+
+    Along the directions a draw lies about its class's centre. Across them it varies as the
+    features do, whatever its class, which teaches the head to ignore that.
+    """
+    directions, centres = fisher
+    variances, axes = torch.linalg.eigh(standard.covariance)
+    root = axes * variances.clamp_min(1e-3).sqrt()
+    # The likeliest features, given their values along the directions.
+    spreads = root.T @ directions
+    lift = (torch.linalg.pinv(spreads) @ root.T).float()
+    noise = torch.randn(_NOISE_DRAWS, len(root)) @ root.T.float()
+    noise -= noise @ directions.float() @ lift
+
+    def draw(labels: Tensor) -> Tensor:
+        across = noise[torch.randint(len(noise), labels.shape)]
+        return torch.normal(centres.float()[labels]) @ lift + across
+
+    return draw
+
+
+def _train(
+    network: Network, draw: Draw, prior: Tensor, lr: float, settings: Settings, refit: bool
+) -> None:
+    head, no_adjustment = network.head, torch.zeros(len(prior))
+    left_alone = set(head.begin_fit(refit=refit))
+    fitted = [each for each in network.head_parameters() if each not in left_alone]
+    optimizer = torch.optim.Adam(fitted, lr, fused=True)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, settings.warm_start_steps)
+    head.train()
     for _ in range(settings.warm_start_steps):
         labels = torch.multinomial(prior, _BATCH, replacement=True)
-        # For now each direction takes the place of one of the first features.
-        draws = pad(gain * torch.normal(centres[labels]), (0, width - kept))
-        loss, _ = network.head.loss(network.neck(draws), labels, torch.zeros(len(prior)), settings)
+        features = network.neck(draw(labels))
+        loss = head.loss(LossInputs(features, head(features), labels, no_adjustment), settings)
         loss.backward(inputs=fitted)
         optimizer.step()
         optimizer.zero_grad()
         decay.step()
-
-    first_layer = network.neck if settings.hidden_units else network.head
-    for name, weight in first_layer.named_parameters():
-        if name.endswith("weight"):
-            weight.detach().copy_(gain * weight.detach()[:, :kept] @ directions.T)
-
-
-def _parameters_to_fit(network: Network, keep_prototypes: bool) -> list[nn.Parameter]:
-    head = network.head
-    fixed = {getattr(head, "prototypes", None)} if keep_prototypes else set()
-    if isinstance(head, HyperbolicHead):  # its bias is a point among the real features
-        head.bias.detach().zero_()
-        fixed.add(head.bias)
-    return [each for each in network.head_parameters() if each not in fixed]
+    head.eval()

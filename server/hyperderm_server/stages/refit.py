@@ -52,7 +52,7 @@ def refit(
 
     flat.write(weights)
     torch.manual_seed(derive_seed(settings.seed, "refit"))
-    fit_head(network, _gaussians(request, aggregate, network), settings, keep_prototypes=True)
+    fit_head(network, _gaussians(request, aggregate, network), settings, refit=True)
     # The two heads err in opposite ways on rare classes. Shared prototypes let them be averaged.
     return (weights + flat.read()) / 2, aggregate
 

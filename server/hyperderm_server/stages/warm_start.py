@@ -7,8 +7,6 @@ import torch
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
-from hyperderm.network.geometry import ball_distances
-from hyperderm.network.heads import HyperbolicHead
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, Settings
 from hyperderm.storage.model_file import TrainedModel, read_model
@@ -18,7 +16,6 @@ from hyperderm.wire.requests import Survey
 from hyperderm_server.aggregation.exchange import Broadcast
 from hyperderm_server.federation import Federation
 from hyperderm_server.head_fitting.discriminant import Gaussians
-from hyperderm_server.head_fitting.entailment_cones import embed_leaves
 from hyperderm_server.head_fitting.fitting import fit_head
 from hyperderm_server.rounds.checkpoint import Checkpoint, RunState
 
@@ -111,11 +108,5 @@ def _shape_by_tree(network: Network, taxonomy: Taxonomy, settings: Settings) -> 
     """What is learned from the tree is part of the weights, and reaches the sites with them."""
     if taxonomy.is_flat:
         log.info("The tree of these classes is flat, so the hierarchy is off.")
-    head = network.head
-    if settings.method in ("hyperbolic_hcd", "hyperbolic_fixed"):
-        assert isinstance(head, HyperbolicHead)
-        leaves = embed_leaves(taxonomy, settings.dimension, derive_seed(settings.seed, "cones"))
-        head.target_distances.copy_(ball_distances(leaves, leaves, 1).clamp_min(1e-3))
-        if settings.method == "hyperbolic_fixed":
-            radii = leaves.norm(dim=1, keepdim=True)
-            head.prototypes.copy_(leaves / radii * radii.atanh() / settings.curvature**0.5)
+    with torch.no_grad():
+        network.head.initialize(settings.seed)

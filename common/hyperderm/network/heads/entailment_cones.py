@@ -23,6 +23,7 @@ def angle_beyond_cone(apexes: Tensor, points: Tensor) -> Tensor:
     return torch.acos(cosine.clamp(-1 + 1e-6, 1 - 1e-6)) - aperture
 
 
+@torch.enable_grad()
 def embed_nodes(taxonomy: Taxonomy, dimension: int, seed: int) -> dict[tuple[str, ...], Tensor]:
     """Learn a point for each node but the root, which has no cone, by Ganea's max-margin loss."""
     nodes = taxonomy.nodes[1:]

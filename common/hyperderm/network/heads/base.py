@@ -1,0 +1,83 @@
+"""What a head is: the built-in ones and a plug-in implement the same few methods."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from hyperderm.network.geometry import Prototypes
+from hyperderm.settings import Architecture, Recipe
+from hyperderm.taxonomy import Taxonomy
+
+
+class LossInputs(NamedTuple):
+    """A training batch, once the head has seen it."""
+
+    features: Tensor
+    """N x width: what the head was given."""
+    logits: Tensor
+    """N x classes: what it returned."""
+    labels: Tensor
+    """N positions in `taxonomy.classes`."""
+    adjustment: Tensor
+    """The log of each class's share of the draws; zeros if `adjust_logits` is off."""
+
+    @property
+    def adjusted_logits(self) -> Tensor:
+        """A loss on these leaves the bare logits class-balanced, as calibration expects."""
+        return self.logits + self.adjustment
+
+
+class Head(nn.Module):
+    """Turns features into logits. Only `forward` has no default.
+
+    The server and every site build a head from the same arguments, and the server then sends its
+    floating-point parameters and buffers.
+    """
+
+    target_distances: Tensor
+    """Between classes: the tree's (LCD), unless `initialize` replaces them."""
+
+    def __init__(self, width: int, architecture: Architecture, taxonomy: Taxonomy) -> None:
+        super().__init__()
+        self.taxonomy = taxonomy
+        self.register_buffer("target_distances", torch.tensor(taxonomy.distances()).float())
+
+    # The site's half. The server also calls `forward` and `loss`, when it fits the head.
+
+    def forward(self, features: Tensor) -> Tensor:
+        """N x classes logits of N x width features."""
+        raise NotImplementedError
+
+    def loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:
+        """The mean training loss."""
+        return cross_entropy(batch.adjusted_logits, batch.labels)
+
+    def embed(self, features: Tensor) -> Tensor:
+        """The points that the head classifies, which `predict` gives as embeddings."""
+        return features
+
+    # The server's half.
+
+    def initialize(self, seed: int) -> None:
+        """Set, once in a run, what is too costly for each site to work out. Gradients are off."""
+
+    def input_weights(self) -> list[Tensor]:
+        """The matrices W, if the head sees its features x only as `x @ W.T`.
+
+        The warm start can then fit them along the few directions that tell the classes apart.
+        """
+        return []
+
+    def begin_fit(self, *, refit: bool) -> list[Tensor]:
+        """Called before the warm start and the refit. Returns the parameters to leave alone."""
+        return []
+
+    def class_prototypes(self) -> Prototypes | None:
+        """A point for each class, for the report to draw."""
+        return None
+
+    def exportable(self, example: Tensor) -> nn.Module:
+        """The module that goes into an ONNX file. `example` is a batch of features."""
+        return self

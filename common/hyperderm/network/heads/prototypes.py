@@ -1,0 +1,55 @@
+"""Heads whose logits are minus the distances to a point for each class (Yu's Eqs. 5 and 7)."""
+
+import torch
+from torch import Tensor, nn
+
+from hyperderm.network.geometry import Prototypes
+from hyperderm.network.heads.base import Head, LossInputs
+from hyperderm.network.losses import distortion_loss
+from hyperderm.plugins import HEADS
+from hyperderm.settings import Architecture, Recipe
+from hyperderm.taxonomy import Taxonomy
+
+
+@HEADS.register("euclidean")
+class PrototypeHead(Head):
+    """Garnot and Landrieu 2021: prototypes in flat space, arranged like the tree."""
+
+    curvature = 0.0
+    follows_tree = True
+    """Whether the loss has the distortion term."""
+
+    def __init__(self, width: int, architecture: Architecture, taxonomy: Taxonomy) -> None:
+        super().__init__(width, architecture, taxonomy)
+        self.temperature = architecture.temperature
+        self.feature_scale: float = width**-0.5  # standardized features then have a norm near 1
+        dimension = architecture.dimension
+        spread = dimension**-0.5
+        self.weight = nn.Parameter(0.4 * spread * torch.randn(dimension, width))
+        # Tangent vectors at the origin stay valid under any averaging or server optimizer.
+        self.prototypes = nn.Parameter(
+            0.16 * spread * torch.randn(len(taxonomy.classes), dimension)
+        )
+
+    def embed(self, features: Tensor) -> Tensor:
+        return features * self.feature_scale @ self.weight.T
+
+    def forward(self, features: Tensor) -> Tensor:
+        return -self.class_prototypes().distances_from(self.embed(features)) / self.temperature
+
+    def loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:
+        total = super().loss(batch, recipe)
+        if self.follows_tree and not self.taxonomy.is_flat:  # Eq. 11
+            shaping = distortion_loss(self.class_prototypes().distances(), self.target_distances)
+            total = total + recipe.distortion_weight * shaping
+        return total
+
+    def input_weights(self) -> list[Tensor]:
+        return [self.weight]
+
+    def begin_fit(self, *, refit: bool) -> list[Tensor]:
+        """The refitted head is averaged with the trained one, which takes shared prototypes."""
+        return [self.prototypes] if refit else []
+
+    def class_prototypes(self) -> Prototypes:
+        return Prototypes(self.prototypes, self.curvature)
