@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import NoReturn
 
 _MOST_LISTED = 30
 
@@ -12,6 +13,10 @@ class InputError(Exception):
 
 class RunError(Exception):
     """The input was fine and the work could not be finished. Exit status 1."""
+
+
+def refuse(problem: str) -> NoReturn:
+    raise InputError(problem)
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
 from hyperderm.data.sample import SPLITS, Frame, LeftOut, Sample
 from hyperderm.data.screening import Screening
@@ -12,7 +11,7 @@ from hyperderm.data.sources import list_images
 from hyperderm.data.sources.columns import column_key, no_such_column
 from hyperderm.data.splits import fill_splits
 from hyperderm.data.synthetic import built_in_set
-from hyperderm.errors import InputError
+from hyperderm.errors import refuse
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
 from hyperderm.system.garbage import lasting_records
@@ -43,10 +42,6 @@ class Dataset:
         raise no_such_column("The data", name, list(self.columns))
 
 
-def _refuse(problem: str) -> NoReturn:
-    raise InputError(problem)
-
-
 @lasting_records()
 def load_dataset(
     settings: DataSettings,
@@ -55,7 +50,7 @@ def load_dataset(
     taxonomy: Taxonomy | None = None,
     cores: int | None = None,
     scoring: bool = False,
-    stop: Callable[[str], None] = _refuse,
+    stop: Callable[[str], None] = refuse,
 ) -> Dataset:
     """Check the data and fill the cache.
 
@@ -65,7 +60,7 @@ def load_dataset(
     """
     if settings.data is None:
         log.info("No data was given, so this uses synthetic pictures. Their scores mean nothing.")
-    listing = list_images(settings.data or built_in_set(), settings)
+    listing = list_images(settings.data or built_in_set(), settings, stop)
     screening = Screening(listing.rows, stop)
     labels = screening.read_labels(settings, taxonomy, scoring)
     by_row = screening.usable_samples(frame, cores)

@@ -10,7 +10,7 @@ from hyperderm.data.decoding import examine
 from hyperderm.data.labels import Labels, NoClass
 from hyperderm.data.leaks import join_groups, last_splits
 from hyperderm.data.sample import Frame, LeftOut, Sample
-from hyperderm.data.sources import Row
+from hyperderm.data.sources import UNLISTED, Row
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
 from hyperderm.storage.text_files import name_key
@@ -91,6 +91,11 @@ class Screening:
         cure = "`hyperderm inspect` lists them"
         if reason == "missing":
             cure += "; if the images lie elsewhere, add --set images=FOLDER"
+        elif reason == UNLISTED:
+            cure += (
+                "; to use only its rows, give the table as DATA, or to label by folder, "
+                "add --set columns.label=folder_1"
+            )
         elif "stops short" in reason:
             cure += "; a lower diagnosis_depth keeps more"
         if nothing_left:

@@ -77,7 +77,7 @@ _SUBTYPES = {
     ("mel",): (
         "melanoma (invasive|in situ)(, .*)?|melanoma,? (nos|metastasis|acral lentiginous)"
         r"|melanoma \((in situ|.* mm)\)|lentigo maligna( melanoma)?"
-        r"|nodular melanoma( \(nm\))?|superficial spreading melanoma( ssm)?"
+        r"|nodular melanoma([ -]\(nm\))?|superficial spreading melanoma( ssm)?"
     ),
     ("akiec",): (
         "actinic keratosis, (acantholytic|atrophic|bowenoid|hypertrophic|lichenoid)"

@@ -1,11 +1,14 @@
 """Which of a table's columns mean what, and the three ways in which tables give labels."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
+from hyperderm.data.images import SUFFIXES, suffix_of
 from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError, suggestion
 from hyperderm.settings.schema import Column
@@ -22,6 +25,10 @@ USUAL_NAMES: dict[Column, str] = {
     "split": "split",
 }
 
+Chosen = Mapping[Column, str]
+"""The headings that the user named. An empty name turns a column off."""
+
+_NO_CLASSES = {"male", "female", "left", "right", "train", "val", "valid", "validation", "test"}
 _BIT_WORDS = {"": 0, "false": 0, "true": 1}
 
 
@@ -48,7 +55,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", tidy(name).casefold())
 
 
-def keys_for(column: Column, chosen: Mapping[Column, str]) -> list[str]:
+def keys_for(column: Column, chosen: Chosen) -> list[str]:
     names = [chosen[column]] if column in chosen else USUAL_NAMES[column].split()
     return [key for name in names if (key := column_key(name))]
 
@@ -61,26 +68,38 @@ def cells_of(table: Table, key: str) -> list[str] | None:
     return found[0] if found else None
 
 
-def find_column(table: Table, column: Column, chosen: Mapping[Column, str]) -> list[str] | None:
-    """The cells of the column that the user chose, or else of the one with a usual name."""
+def find_column(table: Table, column: Column, chosen: Chosen) -> list[str] | None:
+    heading = find_heading(table, column, chosen)
+    return cells_of(table, column_key(heading)) if heading else None
+
+
+def find_heading(table: Table, column: Column, chosen: Chosen) -> str | None:
+    """The heading that the user chose, or else the one with a usual name."""
     present = set(map(column_key, table.header))
     taken = {column_key(name) for other, name in chosen.items() if other != column}
     keys = [key for key in keys_for(column, chosen) if key in present]
     if column not in chosen:
         keys = [key for key in keys if key not in taken]
-        if column == "site" and not keys and {"imageid", "dx", "dataset"} <= present:
-            keys = ["dataset"]  # HAM10000 names its four sources there.
     if column == "label" and len(keys) > 1 and keys[0] != "label":
         raise InputError(
             f"{table.file}: both {keys[0]!r} and {keys[1]!r} could be the label; "
             f"choose with {naming_option(column, keys[0])}"
         )
-    return cells_of(table, keys[0]) if keys else None
+    return next((name for name in table.header if [column_key(name)] == keys[:1]), None)
 
 
 def naming_option(column: Column, name: str = "NAME") -> str:
     """The command-line option that gives a column its meaning."""
-    return f'--set "columns={{{column}: {name}}}"'
+    return "--set " + shlex.quote(f"columns.{column}={name}")
+
+
+def no_column(file: Path, column: Column, header: list[str], chosen: Chosen) -> InputError:
+    if chosen.get(column):
+        return no_such_column(file, chosen[column], header)
+    names = ", ".join(repr(name[:40]) for name in header[:12] if name.strip()) or "none"
+    has_header = not any(suffix_of(name) in SUFFIXES for name in header)
+    cure = f"name it with {naming_option(column)}" if has_header else "add a header row"
+    return InputError(f"{file} has no {column} column (it has {names}); {cure}")
 
 
 def no_such_column(source: object, name: str, header: list[str]) -> InputError:
@@ -88,14 +107,21 @@ def no_such_column(source: object, name: str, header: list[str]) -> InputError:
     return InputError(f"{source} has no column {name!r}{suggestion(name, names)}")
 
 
-def find_labels(table: Table, chosen: Mapping[Column, str]) -> list[Label] | None:
+def find_labels(table: Table, chosen: Chosen) -> list[Label] | None:
     keys = set(map(column_key, table.header))
     if "label" not in chosen and "label" not in keys and "diagnosis1" in keys:
         return _archive_labels(table)
     if (cells := find_column(table, "label", chosen)) is not None:
         labels = {cell: Label((tidy(cell),) if tidy(cell) else ()) for cell in set(cells)}
         return [labels[cell] for cell in cells]
-    return None if "label" in chosen else _one_hot_labels(table)
+    return None if "label" in chosen else one_hot_labels(table)
+
+
+def labels_along(table: Table, headings: list[str]) -> list[Label]:
+    """Labels whose path, from branch to class, stands in the columns `headings`."""
+    paths = list(zip(*(cells_of(table, column_key(name)) or [] for name in headings), strict=True))
+    labels = {path: Label(tuple(map(tidy, path)) if all(path) else ()) for path in set(paths)}
+    return [labels[path] for path in paths]
 
 
 def _archive_labels(table: Table) -> list[Label]:
@@ -106,17 +132,18 @@ def _archive_labels(table: Table) -> list[Label]:
     return [labels[path] for path in paths]
 
 
-def _one_hot_labels(table: Table) -> list[Label] | None:
+def one_hot_labels(table: Table, unmarked: str = "") -> list[Label] | None:
     """The ISIC challenges give a column of zeros and ones for each class."""
     classes = {}
     for name, cells in zip(table.header, table.columns, strict=True):
         bit_of = {cell: _bit(cell) for cell in set(cells)}
         bits = [bit_of[cell] for cell in cells]
         is_binary = any(cells) and bits.count(None) <= len(bits) / 4
-        if is_binary and name and not column_key(name).endswith("weight"):
+        key = column_key(name)
+        if is_binary and key and key not in _NO_CLASSES and not key.endswith("weight"):
             classes[tidy(name)] = bits
     rows = list(zip(*classes.values(), strict=True))
-    labels = {row: _marked(dict(zip(classes, row, strict=True))) for row in set(rows)}
+    labels = {row: _marked(dict(zip(classes, row, strict=True)), unmarked) for row in set(rows)}
     # Metadata has yes-or-no columns too, but there the rows do not have one mark each.
     if len(classes) < 2 or sum(bool(labels[row].names) for row in rows) < 0.75 * len(rows):
         return None
@@ -130,8 +157,10 @@ def _bit(cell: str) -> int | None:
         return _BIT_WORDS.get(cell.casefold())
 
 
-def _marked(bits: dict[str, int | None]) -> Label:
+def _marked(bits: dict[str, int | None], unmarked: str) -> Label:
     if None in bits.values():
         return Label(problem="a class column holds neither 0 nor 1")
     names = tuple(name for name, bit in bits.items() if bit)
+    if unmarked and not names:
+        return Label((unmarked,))
     return Label(problem="marked in several classes") if len(names) > 1 else Label(names)

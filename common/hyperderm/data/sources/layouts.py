@@ -1,188 +1,142 @@
-"""Recognizing how a folder or a table lays out its data, and listing its images."""
+"""Listing the images of a folder or a table. What is not plain to see stops the command."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from hyperderm.data import images
-from hyperderm.data.sample import Split
-from hyperderm.data.sources import table
+from hyperderm.data.sources.body_sites import drop_body_sites
 from hyperderm.data.sources.columns import (
+    Chosen,
     Label,
-    column_key,
-    find_column,
-    find_labels,
-    keys_for,
-    naming_option,
+    find_heading,
+    no_column,
     no_such_column,
 )
-from hyperderm.data.sources.folders import list_class_folders
-from hyperderm.data.sources.listing import Listing, Row, split_mentioned
+from hyperderm.data.sources.discovery import Tables, splits_by_name, tables_beside, tables_in
+from hyperderm.data.sources.folders import ClassFolders, folder_levels, read_folder_columns
+from hyperderm.data.sources.ids import say_grouping, unused_columns, unused_folders
+from hyperderm.data.sources.leftovers import (
+    mask_rows,
+    note_packed,
+    packed_rows,
+    refuse_packed,
+    unlisted_rows,
+)
+from hyperderm.data.sources.listing import Listing, Row
 from hyperderm.data.sources.locate import Locator
-from hyperderm.data.sources.table import NoHeader, Table, read_table
-from hyperderm.errors import InputError
+from hyperderm.data.sources.overlooked import check_nothing_is_overlooked
+from hyperderm.data.sources.source import Source, read_source
+from hyperderm.data.sources.table import NoHeader
+from hyperderm.errors import InputError, refuse
 from hyperderm.progress import log
-from hyperderm.settings.schema import Column, DataSettings
+from hyperderm.settings.schema import DataSettings
 
 _NO_IMAGE = Label(problem="the row names no image")
 
 
-class _Source(NamedTuple):
-    table: Table
-    labels: list[Label] | None
-    """None if the table only describes images that are labelled elsewhere."""
-
-
-def list_images(data: Path, settings: DataSettings) -> Listing:
+def list_images(
+    data: Path, settings: DataSettings, stop: Callable[[str], None] = refuse
+) -> Listing:
+    """`stop` is told each doubt that the user must settle, but that leaves the data readable."""
     for path in (data, settings.images):
         if path and not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
+    levels = folder_levels(settings.columns)
+    chosen = {**settings.columns, **dict.fromkeys(levels, "")}
     if data.is_dir():
-        listing = _list_folder(data.resolve(), settings)
+        root = folder = data.resolve()
+        tables = tables_in(folder, chosen, settings.taxonomy)
     else:
-        listing = _list_file(data.parent.resolve() / data.name, settings)
+        folder = data.parent.resolve()
+        source = _read_file(folder / data.name, chosen)
+        tables = tables_beside(source, chosen)
+        root = source.home(folder)
+    root = (settings.images or root).resolve()
+    locator = Locator(root, by_name_alone=bool(settings.images))
+    if tables.labelled:
+        listing = _list_tables(tables.labelled, folder, locator)
+        note_packed(listing.rows, locator)
+    else:
+        listing = _list_class_folders(tables, folder, locator, settings)
     if not listing.rows:
         raise InputError(f"{data} lists no images. Give a table of them, or class folders.")
-    for column, name in settings.columns.items():
+    _add_descriptions(listing, tables, locator)
+    read_folder_columns(listing, root, levels)
+    for column, name in chosen.items():
         if name and column != "image" and listing.heading_like(name) is None:
             raise no_such_column(data, name, list(listing.columns))
+    if "site" not in chosen:
+        drop_body_sites(listing, stop)
+    doubt = unused_columns(listing, tables, chosen) or unused_folders(listing, root, tables, chosen)
+    if doubt:
+        stop(doubt)
+    say_grouping(listing)
+    if data.is_dir() and tables.labelled:
+        # A table given as DATA may well list a part of a folder. A folder stands for all it holds.
+        pictures = locator.pictures if root == folder else list(images.find_images(folder))
+        listing.add(unlisted_rows(pictures, listing.rows, tables.labelled, locator, folder))
     listing.unify_spellings()
     return listing
 
 
-def _list_file(file: Path, settings: DataSettings) -> Listing:
-    if images.suffix_of(file.name) in images.SUFFIXES | {".zip", ".xls", ".ods"}:
-        raise InputError(f"{file} is not a folder or a CSV, TSV or xlsx table; give one of those.")
+def _read_file(file: Path, chosen: Chosen) -> Source:
+    suffix = images.suffix_of(file.name)
+    if suffix in images.SUFFIXES:
+        raise InputError(f"{file} is one picture; give a folder or a table.")
+    refuse_packed([file])
     try:
-        source = _read(file, settings)
+        source = read_source(file, chosen)
     except NoHeader as error:
-        raise _no_column(file, "image", error.widest, settings) from None
+        raise no_column(file, "image", error.header, chosen) from None
     if source.labels is None:
-        raise _no_column(file, "label", source.table.header, settings)
-    sources = [source]
-    if find_column(source.table, "lesion_id", settings.columns) is None:
-        # The ISIC challenges keep lesion ids in a second file beside the labels.
-        beside = (
-            other
-            for other in _table_files(file.parent)
-            if other != file and any(word in other.name.lower() for word in ("metadata", "groupin"))
-        )
-        sources += [other for other in _read_all(beside, settings) if other.labels is None]
-    return _list_sources(sources, file.parent, settings)
+        raise no_column(file, "label", source.table.header, chosen)
+    return source
 
 
-def _list_folder(folder: Path, settings: DataSettings) -> Listing:
-    files = _table_files(folder)
-    sources = _read_all(files, settings)
-    if not _have_labels(sources):
-        sources += _read_all(_table_files_below(folder), settings)
-    if _have_labels(sources):
-        return _list_sources(sources, folder, settings)
-    listing = list_class_folders(folder)
-    has_classes = len({row.label for row in listing.rows}) > 1
-    if files and ("label" in settings.columns or not has_classes):
-        # The labels must be in a table whose columns were not recognized: say what it lacks.
-        return _list_file(sources[0].table.file if sources else files[0], settings)
-    if files:
-        log.warning("No table in %s gives labels, so the folders' names are the labels.", folder)
-    _add_descriptions(listing, sources, Locator(folder), settings)
-    return listing
-
-
-def _have_labels(sources: list[_Source]) -> bool:
-    return any(source.labels is not None for source in sources)
-
-
-def _table_files(folder: Path) -> list[Path]:
-    return [
-        Path(entry)
-        for entry in images.entries_of(folder)
-        # Harvard Dataverse hands out HAM10000's table with no extension.
-        if images.suffix_of(entry.name) in table.SUFFIXES or entry.name == "HAM10000_metadata"
-    ]
-
-
-def _table_files_below(folder: Path) -> Iterator[Path]:
-    for entry in images.entries_of(folder):
-        if entry.is_dir() and not Path(entry, "config.yaml").exists():  # That would be a run.
-            yield from _table_files(Path(entry))
-
-
-def _read(file: Path, settings: DataSettings) -> _Source:
-    keys = keys_for("image", settings.columns)
-    content = read_table(file, lambda name: column_key(name) in keys)
-    return _Source(content, find_labels(content, settings.columns))
-
-
-def _read_all(files: Iterable[Path], settings: DataSettings) -> list[_Source]:
-    sources = []
-    for file in files:
-        try:
-            source = _read(file, settings)
-        except NoHeader:
-            log.info("Passing over %s, which has no image column.", file)
-            continue
-        if _holds_predictions(source):
-            log.info("Passing over %s, whose labels are a model's predictions.", file)
-        else:
-            sources.append(source)
-    return sources
-
-
-def _holds_predictions(source: _Source) -> bool:
-    first = next((label.names[-1] for label in source.labels or [] if label.names), None)
-    return f"p_{first}" in source.table.header
-
-
-def _no_column(file: Path, column: Column, header: list[str], settings: DataSettings) -> InputError:
-    if column in settings.columns:
-        return no_such_column(file, settings.columns[column], header)
-    names = ", ".join(repr(name[:40]) for name in header[:12] if name.strip()) or "none"
-    return InputError(
-        f"{file} has no {column} column (it has {names}); name it with {naming_option(column)}"
-    )
-
-
-def _list_sources(sources: list[_Source], folder: Path, settings: DataSettings) -> Listing:
-    labelled = [(content, labels) for content, labels in sources if labels is not None]
-    splits = _splits_by_name([content.file for content, _ in labelled], folder)
-    locator = Locator((settings.images or folder).resolve())
+def _list_tables(sources: Sequence[Source], folder: Path, locator: Locator) -> Listing:
     listing = Listing()
-    for (content, labels), split in zip(labelled, splits, strict=True):
-        log.info("Reading the labels in %s.", content.file)
+    for source, split in zip(sources, splits_by_name(sources, folder), strict=True):
+        file, numbers = source.file, source.table.row_numbers
+        if not find_heading(source.table, "image", source.chosen):
+            raise no_column(file, "image", source.table.header, source.chosen)
+        known_as = f" as {source.published.name}" if source.published else ""
+        log.info("Reading the labels in %s%s.", file, known_as)
         first = len(listing.rows)
-        paths = locator.find_all(content, settings.columns)
-        for path, label, number in zip(paths, labels, content.row_numbers, strict=True):
-            if path is None:
-                path, label = Path(f"{content.file}, row {number}"), _NO_IMAGE
-            listing.rows.append(Row(path, label, content.file, number, split=split))
-        listing.describe(
-            content, list(enumerate(range(first, len(listing.rows)))), settings.columns
-        )
-    _add_descriptions(listing, sources, locator, settings)
+        for found, label, number in zip(
+            locator.find_all(source), source.labels or [], numbers, strict=True
+        ):
+            if found is None:
+                row = Row(Path(f"{file}, row {number}"), _NO_IMAGE, file, number, split=split)
+            else:
+                said = Label(problem=found.doubt) if found.doubt else label
+                row = Row(found.path, said, file, number, split=split)
+            listing.rows.append(row)
+        pairs = list(enumerate(range(first, len(listing.rows))))
+        listing.describe(source.table, pairs, source.chosen)
     return listing
 
 
-def _splits_by_name(files: list[Path], folder: Path) -> list[Split | None]:
-    """Several tables of labels go together only if they are named for different splits."""
-    if len(files) == 1:
-        return [None]
-    names = [str(file.relative_to(folder)) for file in files]
-    splits = [split_mentioned(name) for name in names]
-    if None in splits or len(set(splits)) < len(splits):
-        raise InputError(
-            f"{folder} has several tables of labels ({', '.join(names[:5])}); give the one to use."
-        )
-    return splits
+def _list_class_folders(
+    tables: Tables, folder: Path, locator: Locator, settings: DataSettings
+) -> Listing:
+    pictures = locator.pictures
+    if not pictures:
+        refuse_packed([Path(entry) for entry in images.entries_of(folder)] + tables.other_files)
+    masks = mask_rows(pictures, locator.root)
+    hidden = {row.path for row in masks}
+    folders = ClassFolders(locator.root, [p for p in pictures if p not in hidden], settings)
+    if "label" not in folder_levels(settings.columns):
+        check_nothing_is_overlooked(tables, folders, locator, settings.columns)
+    return Listing(folders.rows() + masks + packed_rows(locator))
 
 
-def _add_descriptions(
-    listing: Listing, sources: list[_Source], locator: Locator, settings: DataSettings
-) -> None:
+def _add_descriptions(listing: Listing, tables: Tables, locator: Locator) -> None:
     """Tables without labels may still know the images' patients, lesions and sites."""
-    for content in (content for content, labels in sources if labels is None):
-        position = {row.path: n for n, row in enumerate(listing.rows)}
-        paths = locator.find_all(content, settings.columns)
-        if pairs := [(n, position[path]) for n, path in enumerate(paths) if path in position]:
-            log.info("Reading more about %d of the images from %s.", len(pairs), content.file)
-            listing.describe(content, pairs, settings.columns)
+    position = {row.path: n for n, row in enumerate(listing.rows)} if tables.describing else {}
+    published = next((each.published for each in tables.labelled if each.published), None)
+    off = {c: name for c, name in published.columns.items() if not name} if published else {}
+    for source in tables.describing:
+        found = enumerate(locator.find_all(source._replace(published=published)))
+        if pairs := [(n, position[f.path]) for n, f in found if f and f.path in position]:
+            log.info("Reading more about %d of the images from %s.", len(pairs), source.file)
+            listing.describe(source.table, pairs, {**off, **source.chosen})

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
 from hyperderm.data.sample import Split
-from hyperderm.data.sources.columns import Label, column_key, find_column
+from hyperderm.data.sources.columns import Chosen, Label, column_key, find_column, find_heading
 from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Column
@@ -55,18 +56,26 @@ class Listing:
     rows: list[Row] = field(default_factory=list)
     columns: dict[str, list[str]] = field(default_factory=dict)
     """Every column of the user's tables, aligned with the rows."""
+    headings: dict[Column, list[str]] = field(default_factory=dict)
+    """The columns that are in use, as the tables call them."""
+
+    def add(self, rows: Iterable[Row]) -> None:
+        self.rows += rows
+        for cells in self.columns.values():
+            cells += [""] * (len(self.rows) - len(cells))
 
     def heading_like(self, name: str) -> str | None:
         return next((h for h in self.columns if column_key(h) == column_key(name)), None)
 
-    def describe(
-        self, table: Table, pairs: Sequence[tuple[int, int]], chosen: Mapping[Column, str]
-    ) -> None:
+    def describe(self, table: Table, pairs: Sequence[tuple[int, int]], chosen: Chosen) -> None:
         """Fill in what the rows lack. Each pair is a position in `table` and one in the rows."""
         for name in table.header:
             self.columns.setdefault(self.heading_like(name) or name, [])
-        for own in self.columns.values():
-            own += [""] * (len(self.rows) - len(own))
+        self.add([])
+        for meaning in get_args(Column):
+            in_use = self.headings.setdefault(meaning, [])
+            if (heading := find_heading(table, meaning, chosen)) and heading not in in_use:
+                in_use.append(heading)
         for name, cells in zip(table.header, table.columns, strict=True):
             own = self.columns[self.heading_like(name) or name]
             for theirs, ours in pairs:

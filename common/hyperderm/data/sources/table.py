@@ -1,10 +1,11 @@
-"""CSV, TSV and xlsx files as columns of text, however they were saved."""
+"""CSV, TSV, xlsx and JSON Lines files as columns of text, however they were saved."""
 
+import json
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,13 @@ MAX_TABLE_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1000
 MAX_SHEET_CELLS = 30_000_000
-SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".jsonl")
+OTHER_TABLE_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".sav", ".dta")
+UNREAD_SUFFIXES = (
+    *OTHER_TABLE_SUFFIXES,
+    *(".json", ".xml", ".npz", ".npy", ".h5", ".hdf5", ".mat", ".pkl", ".pt", ".arrow"),
+    *(".feather", ".tfrec", ".tfrecord", ".sqlite", ".accdb", ".mdb"),
+)
 
 _HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 100_000
@@ -23,7 +30,7 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>')
 
 NumberedRow = tuple[int, list[str]]
 Rows = Iterator[NumberedRow]
-IsImageColumn = Callable[[str], bool]
+IsHeader = Callable[[list[str]], bool]
 
 
 class Table(NamedTuple):
@@ -35,16 +42,32 @@ class Table(NamedTuple):
 
 
 class NoHeader(Exception):
-    """No row looks like the header. `widest` is the likeliest, for the message."""
+    """No row names an image column."""
 
-    def __init__(self, widest: list[str]) -> None:
-        self.widest = widest
+    def __init__(self, top: list[NumberedRow]) -> None:
+        widest = max(map(_width, top), default=0)
+        # A title is narrower than the table, and a header may leave a cell or two empty.
+        self.header = next((row[1] for row in top if _width(row) > 0.6 * widest), [])
+        self.cells = [cell.strip() for _, cells in top for cell in cells]
 
 
-def read_table(file: Path, is_image_column: IsImageColumn) -> Table:
-    """The table below the header, which is the widest of the top rows to name an image column."""
-    read = _read_sheet if file.suffix.lower() == ".xlsx" else _read_text
-    (start, header), rows = read(file, is_image_column)
+def unread_format(file: Path) -> InputError:
+    return InputError(
+        f"{file} is in a format that is not read ({file.suffix}); "
+        "save the labels as CSV or xlsx, and the pictures as image files"
+    )
+
+
+def read_table(file: Path, is_header: IsHeader, headings: list[str] | None = None) -> Table:
+    """The table below the header, which is the widest of the top rows that `is_header`.
+
+    A comma-separated table that is known to have no header is given its `headings`.
+    """
+    if headings:
+        rows = csv_rows(read_text(file, MAX_TABLE_BYTES), ",", file)
+        return _collect(file, headings, (row for row in rows if not is_header(row[1])))
+    readers = {".xlsx": _read_sheet, ".xlsm": _read_sheet, ".jsonl": _read_json_lines}
+    (start, header), rows = readers.get(file.suffix.lower(), _read_text)(file, is_header)
     below = ((number, cells) for number, cells in rows if number > start)
     return _collect(file, [cell.strip() for cell in header], below)
 
@@ -53,29 +76,46 @@ def _width(row: NumberedRow) -> int:
     return sum(bool(cell.strip()) for cell in row[1])
 
 
-def _headers(readings: dict[str, Rows], is_image_column: IsImageColumn) -> dict[str, NumberedRow]:
+def _headers(readings: dict[str, Rows], is_header: IsHeader) -> dict[str, NumberedRow]:
     """The header under each way to read a file, by delimiter or by sheet, that shows one."""
     tops = {name: list(islice(rows, _HEADER_WITHIN_ROWS)) for name, rows in readings.items()}
     headers = {}
     for name, top in tops.items():
-        if found := [row for row in top if _width(row) > 1 and any(map(is_image_column, row[1]))]:
+        if found := [row for row in top if _width(row) > 1 and is_header(row[1])]:
             headers[name] = max(found, key=_width)
     if not headers:
-        _, widest = max(chain(*tops.values()), key=_width, default=(0, []))
-        raise NoHeader(widest)
+        raise NoHeader(max(tops.values(), key=lambda top: sum(map(_width, top)), default=[]))
     return headers
 
 
-def _read_text(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow, Rows]:
+def _read_text(file: Path, is_header: IsHeader) -> tuple[NumberedRow, Rows]:
     text = read_text(file, MAX_TABLE_BYTES)
     top = text[:_HEADER_WITHIN_CHARACTERS]
     readings = {mark: csv_rows(top, mark, file, check_quotes=False) for mark in ",;\t|"}
-    headers = _headers(readings, is_image_column)
+    headers = _headers(readings, is_header)
     delimiter = max(headers, key=lambda mark: _width(headers[mark]))
     return headers[delimiter], csv_rows(text, delimiter, file)
 
 
-def _read_sheet(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow, Rows]:
+def _read_json_lines(file: Path, is_header: IsHeader) -> tuple[NumberedRow, Rows]:
+    records = {}
+    for number, line in enumerate(read_text(file, MAX_TABLE_BYTES).split("\n"), start=1):
+        if line.strip():
+            try:
+                records[number] = dict(json.loads(line, parse_int=str, parse_float=str).items())
+            except (ValueError, AttributeError, RecursionError):
+                raise InputError(f"{file}, line {number} is not a JSON object; mend it.") from None
+    header = list(dict.fromkeys(key for record in records.values() for key in record))
+    rows = (
+        (number, ["" if record.get(key) is None else str(record[key]) for key in header])
+        for number, record in records.items()
+    )
+    if not is_header(header):
+        raise NoHeader([(0, header), *islice(rows, _HEADER_WITHIN_ROWS)])
+    return (0, header), rows
+
+
+def _read_sheet(file: Path, is_header: IsHeader) -> tuple[NumberedRow, Rows]:
     import fastexcel  # With polars it takes a while to import, and few tables need it.
 
     def rows_of(sheet: str) -> Rows:
@@ -87,7 +127,7 @@ def _read_sheet(file: Path, is_image_column: IsImageColumn) -> tuple[NumberedRow
     try:
         _check_workbook_size(file)
         book = fastexcel.read_excel(file)
-        headers = _headers({sheet: rows_of(sheet) for sheet in book.sheet_names}, is_image_column)
+        headers = _headers({sheet: rows_of(sheet) for sheet in book.sheet_names}, is_header)
     except (OSError, zlib.error, zipfile.BadZipFile, fastexcel.FastExcelError):
         raise InputError(f"Cannot read {file} as a workbook; save it again, or as CSV.") from None
     sheet, *others = headers
