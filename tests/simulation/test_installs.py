@@ -74,9 +74,10 @@ def run_the_main_job(home, packages, tmp_path, *preset):
     where = [home / "bin" / "python", "-c", "import hyperderm; print(hyperderm.__file__)"]
     assert subprocess.check_output(where, **options).startswith(str(packages))
     hyperderm = home / "bin" / "hyperderm"
-    subprocess.check_call(
-        [hyperderm, "simulate", *preset, *tiny_options(), "--out", "run"], **options
-    )
+    simulate = [hyperderm, "simulate", *preset, *tiny_options(), "--out", "run"]
+    done = subprocess.run(simulate, stderr=subprocess.PIPE, **options)
+    assert done.returncode == 0, done.stderr
+    assert not re.search("Warning|leaked|Traceback", done.stderr), done.stderr
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     print(result["versions"])
     assert result["test"]["n"] == 80

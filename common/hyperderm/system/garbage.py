@@ -1,6 +1,7 @@
 """Keeping Python's garbage collector from searching through what cannot be garbage."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,9 +10,14 @@ from contextlib import contextmanager
 def lasting_imports() -> Iterator[None]:
     """What imports make is never garbage; searching it for some takes seconds."""
     gc.disable()
+    # PyTorch imports Triton if it can. We run none of its kernels, and from 3.9 on it reports
+    # its frozen objects as leaks, in a page of text at exit.
+    hidden = sys.modules.setdefault("triton", None) is None  # type: ignore[arg-type]
     try:
         yield
     finally:
+        if hidden:
+            sys.modules.pop("triton", None)
         gc.freeze()
         gc.enable()
 
