@@ -11,12 +11,11 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from hyperderm.plugins import HEADS
+from hyperderm.plugins import HEADS, STRATEGIES
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Settings, load_settings
-from hyperderm.settings.schema import StrategyName
 from hyperderm.system.cores import cores_up_to
 from hyperderm_simulation.comparison.plan import differences
 from hyperderm_simulation.runs import resume_run, start_run
@@ -53,7 +52,7 @@ STUDIES = {
     "central": Study("", ["", CENTRAL, f"{CENTRAL} backbone_lr=8e-4"], "test", 3),
     "hierarchy": Study("", ["", "method=linear"], "test"),
     "methods": Study(SMALL, [f"method={each}" for each in HEADS.names()], "test", 3),
-    "strategies": Study(SMALL, [f"strategy={each}" for each in get_args(StrategyName)], "test"),
+    "strategies": Study(SMALL, [f"strategy={each}" for each in STRATEGIES.names()], "test"),
     "geometry": Study(
         FROZEN,
         [

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from hyperderm.data import Sample
 from hyperderm.network import Network
 from hyperderm.network.inference import class_numbers, outputs_of
-from hyperderm.storage.file_format import Arrays
 from hyperderm.system.compute import autocast
-from hyperderm.wire.fixed_point import encode_statistics
 from hyperderm.wire.requests import Refit, upper_triangle
+from hyperderm.wire.schema import Answer
 
 _ROWS_IN_A_PRODUCT = 512  # small products would spend their time re-reading the accumulator
 
@@ -40,7 +39,7 @@ def feature_moments(
     return {"class_sums": sums.numpy(), "second_moment": second.numpy()[upper_triangle(width)]}
 
 
-def refit_vectors(request: Refit, network: Network, samples: Sequence[Sample]) -> Arrays:
+def refit_answer(request: Refit, network: Network, samples: Sequence[Sample]) -> Answer:
     backbone, device = network.backbone, network.feature_mean.device
     labels, weights = class_numbers(samples, request.model_taxonomy), request.class_weights
     features = outputs_of(network, samples, lambda outputs: outputs.features)
@@ -52,7 +51,6 @@ def refit_vectors(request: Refit, network: Network, samples: Sequence[Sample]) -
         "class_sums": moments["class_sums"],
         "squares": moments["second_moment"][on_diagonal],
     }
-    return {
-        "statistics": encode_statistics(statistics, request.sites),
-        "second_moment": request.scale.encode_term(moments["second_moment"]),
-    }
+    return Answer(
+        statistics, {"second_moment": request.scale.encode_term(moments["second_moment"])}
+    )

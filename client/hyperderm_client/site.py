@@ -24,7 +24,6 @@ from hyperderm.storage.model_file import ModelCard, TrainedModel
 from hyperderm.system.compute import autocast, choose_device
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.faults import Fault, SiteFault
-from hyperderm.wire.fixed_point import encode_statistics
 from hyperderm.wire.packet import Arrays, Packet
 from hyperderm.wire.requests import (
     FEWEST_IMAGES_FOR_PUBLIC_SCORES,
@@ -40,8 +39,9 @@ from hyperderm.wire.requests import (
     Survey,
     Train,
 )
+from hyperderm.wire.schema import Answer, Schema
 from hyperderm_client.calibration import calibration_tally
-from hyperderm_client.moments import feature_moments, refit_vectors
+from hyperderm_client.moments import feature_moments, refit_answer
 from hyperderm_client.policy import Policy
 from hyperderm_client.secure_aggregation.ledger import subject_of
 from hyperderm_client.secure_aggregation.masker import Masker
@@ -98,6 +98,8 @@ class Site:
         statistics: dict[str, NDArray[np.number]] = {
             "train_counts": np.bincount(labels, minlength=classes),
             "test_counts": np.bincount(test_labels, minlength=classes),
+            "class_sums": np.zeros((classes, 0)),
+            "second_moment": np.zeros(0),
         }
         if "weights" in arrays:
             device = choose_device(self.machine)
@@ -109,20 +111,19 @@ class Site:
             )
             with autocast(device, request.recipe):
                 statistics |= feature_moments(features, labels, np.ones(classes), backbone.width)
-        return self._reply(request, {"statistics": encode_statistics(statistics, request.sites)})
+        schema = request.answer_schema(statistics["class_sums"].shape[1])
+        return self._reply(request, schema, Answer(statistics))
 
     def _train(self, request: Train, arrays: Arrays) -> Packet:
         network, flat = self._load(request, arrays)
-        samples = self._trainable_samples(request)
-        control, folder = arrays.get("control"), self.folder / request.run
-        vectors = train_round(request, network, flat, control, samples, self.name, folder)
-        return self._reply(request, vectors)
+        samples, folder = self._trainable_samples(request), self.folder / request.run
+        answer = train_round(request, network, flat, arrays, samples, self.name, folder)
+        return self._reply(request, request.answer_schema(flat.trained, flat.running), answer)
 
     def _refit(self, request: Refit, arrays: Arrays) -> Packet:
         network, _ = self._load(request, arrays)
-        return self._reply(
-            request, refit_vectors(request, network, self._trainable_samples(request))
-        )
+        answer = refit_answer(request, network, self._trainable_samples(request))
+        return self._reply(request, request.answer_schema(network.backbone.width), answer)
 
     def _score(self, request: Score, arrays: Arrays) -> Packet:
         network, _ = self._load(request, arrays)
@@ -145,7 +146,8 @@ class Site:
         shown = scores.model_dump(include={"accuracy", "balanced_accuracy"})
         return self._reply(
             request,
-            {"statistics": encode_statistics(counts, request.sites)},
+            request.answer_schema(),
+            Answer(counts),
             **(shown if len(known) >= FEWEST_IMAGES_FOR_PUBLIC_SCORES else {}),
         )
 
@@ -153,7 +155,8 @@ class Site:
         network, _ = self._load(request, arrays)
         samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))
         counts = calibration_tally(request, network, arrays["weights"], samples, self.folder)
-        return self._reply(request, {"statistics": encode_statistics(counts, request.sites)})
+        schema = request.answer_schema(sum(network.backbone.stage_widths))
+        return self._reply(request, schema, Answer(counts))
 
     def _samples(self, request: Request, split: str) -> list[Sample]:
         samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))
@@ -169,9 +172,13 @@ class Site:
         flat.write(arrays["weights"])
         return network, flat
 
-    def _reply(self, request: AnyRequest, vectors: Arrays, **scores: float | None) -> Packet:
-        public = ClearMetadata(size=len(self._samples(request, "train")), **scores)
-        return Packet({"public": public.model_dump()}, vectors)
+    def _reply(
+        self, request: AnyRequest, schema: Schema, answer: Answer, **scores: float | None
+    ) -> Packet:
+        if request.schema_digest not in (None, schema.digest):
+            raise SiteFault(Fault.OTHER_VERSION)
+        said = ClearMetadata(size=len(self._samples(request, "train")), **scores)
+        return Packet({"public": said.model_dump()}, schema.pack(answer, request.sites))
 
 
 def _card(request: Score, own_trust: Trust) -> ModelCard:

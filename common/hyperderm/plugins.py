@@ -18,6 +18,7 @@ from hyperderm.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from hyperderm.network.heads import Head  # noqa: F401
+    from hyperderm.strategies import Strategy  # noqa: F401
 
 Kind = TypeVar("Kind")
 Plugin = TypeVar("Plugin", bound=type)
@@ -119,11 +120,12 @@ class Registry(Generic[Kind]):
                 raise InputError(f"{name}'s setting '{key}' needs a default")
 
 
+STRATEGIES = Registry["Strategy"]("strategy", "hyperderm.strategies", "hyperderm.strategies")
 HEADS = Registry["Head"]("method", "hyperderm.heads", "hyperderm.network.heads")
 BACKBONES = Registry[Any]("backbone", "hyperderm.backbones")
 """A backbone's name that is not here is one of timm's."""
 
-REGISTRIES: tuple[Registry[Any], ...] = (HEADS, BACKBONES)
+REGISTRIES: tuple[Registry[Any], ...] = (STRATEGIES, HEADS, BACKBONES)
 
 
 def declared_by(plugin: type) -> type[PluginSettings]:

@@ -42,3 +42,7 @@ class Federation:
             "taxonomy": self.taxonomy,
             "sites": max(1, len(self.sites())),
         }
+
+    def model_fields(self, class_counts: Mapping[str, int], round_number: int) -> dict[str, Any]:
+        """Of a request that comes with the network's weights."""
+        return self.request_fields() | {"class_counts": class_counts, "round": round_number}

@@ -8,7 +8,6 @@ from hyperderm.calibration.fitting import step_shapes
 from hyperderm.plugins import HEADS
 from hyperderm.storage.model_file import read_model
 from hyperderm.wire.faults import Fault
-from hyperderm.wire.fixed_point import statistics_length
 from inline import InlineRun
 from prediction.models import random_pictures
 
@@ -34,7 +33,7 @@ def test_answers_have_one_size_everywhere_and_a_repeat_gives_the_same_bits(tmp_p
     for step in STEPS:
         lengths = [len(answer.arrays["statistics"]) for *_, answer in run.traffic(step)]
         shapes = step_shapes(step, len(card.calibration.channels.mean))
-        assert lengths == [statistics_length(shapes)] * 4
+        assert lengths == [sum(map(np.prod, shapes.values()))] * 4
     first = run.folder.model.read_bytes()
     run.coordinator.finish()  # this time from the outputs that the sites kept
     assert run.folder.model.read_bytes() == first

@@ -58,7 +58,7 @@ def test_a_stored_model_gives_the_answer_that_it_gave(stored):
 def test_a_stored_checkpoint_and_site_state_open(stored):
     checkpoint = Checkpoint.read(stored.checkpoint)
     assert (checkpoint.run_state.next_round, checkpoint.run_state.class_counts["nv"]) == (2, 84)
-    assert checkpoint.memory["velocity"].any()
+    assert checkpoint.kept["velocity"].any()
     assert SiteState(stored.path, 1).recall()["optimizer.0.step"] >= 1
 
 

@@ -14,6 +14,7 @@ from hyperderm.training.seeds import derive_seed
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.packet import Packet, bundle, from_content, to_content
 from hyperderm.wire.requests import Score, Survey, Train
+from hyperderm.wire.schema import Schema
 from hyperderm_client.app import build_client_app
 from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
@@ -151,8 +152,10 @@ class Toys(Wires):
             make(**given | (fields or {})),
             {"weights": np.full(3, value, np.float32)},
             list(sites or self.names),
-            {"numbers": (LENGTH,)},
-            {name: (np.dtype(KINDS[name]), LENGTH) for name in ("delta", "normalized_delta")},
+            Schema(
+                {"numbers": (LENGTH,)},
+                {name: (np.dtype(KINDS[name]), LENGTH) for name in ("delta", "normalized_delta")},
+            ),
             **options,
         )
 

@@ -5,15 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from flwr.app import ArrayRecord
 
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
 from hyperderm.settings import Architecture
-from hyperderm.wire.fixed_point import decode_statistics
 from hyperderm.wire.requests import Train
 from hyperderm_client.training import site_state
-from hyperderm_server.rounds.strategy import SummingStrategy
+from hyperderm_server.rounds.flower_strategy import FlowerStrategy
+from hyperderm_server.rounds.training_state import TrainingState
 from hyperderm_simulation.sites import SimulatedSites
 
 PLAIN = {"local_epochs": 1, "resample_power": 0}
@@ -39,7 +38,7 @@ def updates_of(run, number, kind="delta"):
     found = {}
     for site, request, _, answer in run.traffic("train"):
         if (request := Train(**request)).round == number:
-            said = decode_statistics(answer.arrays["statistics"], request.shapes(0))
+            said = request.answer_schema(slice(0, 0), slice(0, 0)).unpack(answer.arrays)
             found[site] = said, request.scales[kind].decode(answer.arrays[kind], said["images"])
     return found
 
@@ -66,8 +65,8 @@ def test_rounds_alone_learn(begin):
 
 def test_m_of_k_sites_are_drawn_uniformly_by_the_seed(begin):
     run = begin(clients_per_round=2, rounds=3, seed=5).train()
-    strategy = SummingStrategy(run.federation, run.checkpoint, network_of(run)[1])
-    draws = [strategy._draw_sites(number) for number in range(1, 601)]
+    strategy = FlowerStrategy(run.federation, run.checkpoint.run_state, network_of(run)[1])
+    draws = [strategy.draw_sites(number) for number in range(1, 601)]
     assert [record.sites for record in run.folder.rounds()[1:]] == draws[:3]
     pairs = Counter(map(tuple, draws))
     assert len(pairs) == 6
@@ -75,11 +74,16 @@ def test_m_of_k_sites_are_drawn_uniformly_by_the_seed(begin):
     assert all(len(record.val_sites) == 4 for record in run.folder.rounds())
 
 
-def test_flowers_own_loop_can_drive_the_strategy(begin, fedavg):
-    run = begin(**PLAIN)
-    strategy = SummingStrategy(run.federation, run.checkpoint, network_of(run)[1])
-    result = strategy.start(InOneCall(run.grid), ArrayRecord([run.weights]), num_rounds=2)
-    np.testing.assert_array_equal(result.arrays.to_numpy_ndarrays()[0], fedavg.weights)
+@pytest.mark.parametrize("name", ["fedavg", "scaffold"])
+def test_flowers_own_loop_can_drive_the_strategy(begin, name):
+    """All the state is in the arrays that Flower passes on, so one object can serve twice."""
+    run, expected = begin(strategy=name, **PLAIN), begin(strategy=name, **PLAIN).train().checkpoint
+    strategy = FlowerStrategy(run.federation, run.checkpoint.run_state, network_of(run)[1])
+    start = run.checkpoint.training_state.to_record()
+    for _ in range(2):
+        result = strategy.start(InOneCall(run.grid), start, num_rounds=2)
+        np.testing.assert_equal(TrainingState.from_record(result.arrays), expected.training_state)
+    assert result.evaluate_metrics_clientapp[2]["scores/n"] > 0
 
 
 class InOneCall:
@@ -99,14 +103,14 @@ def test_fedprox_holds_the_sites_near_the_global_model(begin, fedavg):
 def test_server_optimizers_keep_their_state_in_the_checkpoint(begin, fedavg, strategy, server_lr):
     run = begin(strategy=strategy, server_lr=server_lr, **PLAIN).train()
     assert np.linalg.norm(run.weights - fedavg.weights) > 0.1 * fedavg.distance_moved
-    assert run.checkpoint.memory and all(map(np.any, run.checkpoint.memory.values()))
+    assert run.checkpoint.kept and all(map(np.any, run.checkpoint.kept.values()))
 
 
-def test_fednova_sites_send_their_change_for_each_step(begin, fedavg):
+def test_fednova_sites_send_their_delta_for_each_step(begin, fedavg):
     run = begin(strategy="fednova", **PLAIN).train()
-    for site, (said, pace) in updates_of(run, 1, "normalized_delta").items():
+    for site, (said, normalized) in updates_of(run, 1, "normalized_delta").items():
         steps = said["effective_steps"] / said["images"]
-        np.testing.assert_allclose(pace * steps, updates_of(fedavg, 1)[site][1], atol=2e-5)
+        np.testing.assert_allclose(normalized * steps, updates_of(fedavg, 1)[site][1], atol=2e-5)
     assert np.linalg.norm(run.weights - fedavg.weights) > 0.05 * fedavg.distance_moved
 
 
@@ -115,7 +119,7 @@ def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(beg
     sites, sizes = SimulatedSites(run.folder), run.checkpoint.run_state.sizes
     own = [site_state.SiteState(sites.folder(s) / run.folder.job.name, 2).recall() for s in sizes]
     mean = np.average([each["control"] for each in own], axis=0, weights=list(sizes.values()))
-    np.testing.assert_allclose(run.checkpoint.memory["control"], mean, atol=2e-6)
+    np.testing.assert_allclose(run.checkpoint.kept["control"], mean, atol=2e-6)
     assert np.abs(mean).max() > 1e-4
 
     def gap(number):

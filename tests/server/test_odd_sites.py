@@ -6,6 +6,9 @@ import pytest
 from hyperderm.errors import RunError
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.packet import Packet
+from hyperderm.wire.requests import Train
+from hyperderm.wire.schema import Schema
+from hyperderm_client.site import Site
 from hyperderm_client.training.trainer import Trainer
 from hyperderm_simulation.preparation import DealtData, deal_data
 from support import tiny
@@ -93,6 +96,23 @@ def test_a_site_whose_training_diverges_answers_with_a_code(begin, monkeypatch):
     run = begin(rounds=1).train()
     assert run.folder.rounds()[1].left_out == {"west": Fault.NOT_FINITE.explanation}
     assert np.isfinite(run.weights).all()
+
+
+def test_a_site_whose_schema_has_two_values_swapped_gives_no_answer(begin, monkeypatch):
+    run, schema_of, answer = begin(rounds=1), Train.answer_schema, Site.answer
+
+    def swapped(*arguments):
+        schema = schema_of(*arguments)
+        return Schema({"steps": (), **schema.statistics}, schema.vectors)
+
+    def answer_with_another_install(site, *arguments):
+        with monkeypatch.context() as patch:
+            if site.name == "east":
+                patch.setattr(Train, "answer_schema", swapped)
+            return answer(site, *arguments)
+
+    monkeypatch.setattr(Site, "answer", answer_with_another_install)
+    assert run.train().folder.rounds()[1].left_out == {"east": Fault.OTHER_VERSION.explanation}
 
 
 def test_below_the_quorum_nothing_is_committed(begin):

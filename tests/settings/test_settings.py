@@ -70,7 +70,7 @@ def test_one_entry_of_a_mapping_can_be_set():
         ("lr=fast", "lr is 'fast'.*valid number"),
         ("lr=nan", "finite"),
         ("rounds=-1", "greater than or equal to 0"),
-        ("strategy=fedsgd", "'fedavg', 'fedprox'"),
+        ("strategy=fedsgd", "no strategy named 'fedsgd'"),
         ("lr", "expected key=value"),
     ],
 )

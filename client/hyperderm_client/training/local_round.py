@@ -1,6 +1,6 @@
-"""A site's part of a training round: train, keep its state, and encode the update."""
+"""A site's part of a training round: train, keep its state, and encode its uploads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,11 @@ from hyperderm.data import Frame, Pictures, Sample
 from hyperderm.network import Network
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.network.inference import class_numbers
-from hyperderm.storage.file_format import Arrays
+from hyperderm.plugins import STRATEGIES
+from hyperderm.strategies import LocalRound
 from hyperderm.training.seeds import derive_seed
-from hyperderm.wire.fixed_point import encode_statistics
 from hyperderm.wire.requests import Train
+from hyperderm.wire.schema import Answer
 from hyperderm_client.training.optimizers import export_state, import_state
 from hyperderm_client.training.site_state import SiteState
 from hyperderm_client.training.trainer import Trainer
@@ -23,46 +24,54 @@ def train_round(
     request: Train,
     network: Network,
     flat: FlatWeights,
-    control: Vector | None,
+    arrays: Mapping[str, Vector],
     samples: Sequence[Sample],
     site_name: str,
     folder: Path,
-) -> Arrays:
-    """The vectors that this site adds to the round's sum. `control` is SCAFFOLD's c."""
+) -> Answer:
+    """What this site adds to the round's sum. `arrays` are those that came with the request."""
     recipe, start = request.recipe, flat.read()
+    strategy = STRATEGIES[recipe.strategy](recipe)
     site_state = SiteState(folder, request.last_counted.get(site_name))
-    kept = site_state.recall() if recipe.keep_optimizer or control is not None else {}
+    has_state = recipe.keep_optimizer or strategy.site_keeps
+    recalled = site_state.recall() if has_state else {}
     trainer = Trainer(network, recipe, list(request.class_counts.values()), request.lr_factor)
-    import_state(trainer.optimizer, kept)
+    import_state(trainer.optimizer, recalled)
 
-    # Controls are a step's movement at the full learning rate, so they suit Adam as well as SGD.
-    own_minus_global = None if control is None else kept.get("control", 0) - control
-    trained = trainer.train(
-        Pictures(samples, Frame.of(recipe)),
-        class_numbers(samples, request.model_taxonomy),
-        derive_seed(recipe.seed, "train", request.round, site_name),
-        None if own_minus_global is None else request.lr_factor * own_minus_global,
+    labels = class_numbers(samples, request.model_taxonomy)
+    steps = trainer.draw_steps(labels, derive_seed(recipe.seed, "train", request.round, site_name))
+    local = LocalRound(
+        trainer.parameters,
+        steps=len(steps.batches),
+        effective_steps=steps.effective,
+        lr_factor=request.lr_factor,
+        received={name: arrays[name] for name in strategy.broadcasts},
+        kept={
+            name: recalled.get(name, np.zeros_like(start[flat.trained]))
+            for name in strategy.site_keeps
+        },
     )
+    trained = trainer.train(Pictures(samples, Frame.of(recipe)), labels, steps, strategy, local)
     end = flat.read()
-    delta = end[flat.trained] - start[flat.trained]
-    updates = {"delta": delta, "normalized_delta": delta / (trained.effective_steps or 1)}
+    uploads = strategy.upload(local, end[flat.trained] - start[flat.trained])
+    if uploads.keys() != request.scales.keys() or local.kept.keys() != {*strategy.site_keeps}:
+        raise ValueError(
+            f"{recipe.strategy} uploads {list(uploads)} and keeps {list(local.kept)}, but declares "
+            f"{list(request.scales)} in upload_bounds and {list(strategy.site_keeps)} in site_keeps"
+        )
 
-    encoded = {k: scale.encode(updates[k], trained.images) for k, scale in request.scales.items()}
+    images = trained.images
+    encoded = {name: scale.encode(uploads[name], images) for name, scale in request.scales.items()}
     statistics: dict[str, ArrayLike] = {
-        "images": trained.images,
-        "steps": trained.steps,
+        "images": images,
+        "steps": local.steps,
         "saturated": sum(saturated for _, saturated in encoded.values()),
-        "loss": trained.images * trained.loss,
-        "accuracy": trained.images * trained.accuracy,
-        "effective_steps": trained.images * trained.effective_steps,
-        "running": trained.images * end[flat.running].astype(np.float64),
+        "loss": images * trained.loss,
+        "accuracy": images * trained.accuracy,
+        "effective_steps": images * local.effective_steps,
+        "running": images * end[flat.running].astype(np.float64),
     }
-    vectors: Arrays = {kind: vector for kind, (vector, _) in encoded.items()}
-    vectors["statistics"] = encode_statistics(statistics, request.sites)
-
-    state = export_state(trainer.optimizer) if recipe.keep_optimizer else {}
-    if own_minus_global is not None:  # Karimireddy 2020, option II
-        state["control"] = own_minus_global - updates["normalized_delta"] / request.lr_factor
-    if recipe.keep_optimizer or state:
-        site_state.keep(request.round, state)
-    return vectors
+    if has_state:
+        optimizer = export_state(trainer.optimizer) if recipe.keep_optimizer else {}
+        site_state.keep(request.round, optimizer | local.kept)
+    return Answer(statistics, {name: vector for name, (vector, _) in encoded.items()})

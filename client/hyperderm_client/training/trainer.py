@@ -1,4 +1,4 @@
-"""One round of local training: Hu's Algorithm 2, for every method and strategy."""
+"""One round of local training: Hu's Algorithm 2, for every head and strategy."""
 
 import math
 from collections.abc import Sequence
@@ -11,20 +11,28 @@ from torch import Tensor
 
 from hyperderm.data import Pictures
 from hyperderm.network import Batch, Network
-from hyperderm.network.flat import Vector, shaped_like
 from hyperderm.network.heads import LossInputs
 from hyperderm.network.network import trainable
 from hyperderm.settings import Recipe
+from hyperderm.strategies import LocalRound, Strategy
 from hyperderm.system.compute import autocast, low_precision
 from hyperderm.training.sampling import draw_images, draw_rates, logit_adjustment
 from hyperderm_client.training.augmentation import AUGMENTATIONS
 from hyperderm_client.training.optimizers import create_optimizer, effective_steps, warm_up
 
 
+class Steps(NamedTuple):
+    """What a site will do in a round."""
+
+    batches: list[NDArray[np.intp]]
+    lr_shares: list[float]
+    """Each step's share of the learning rates."""
+    effective: float
+    """How many plain steps at the full rates they are worth."""
+
+
 class TrainingStatistics(NamedTuple):
     images: int
-    steps: int
-    effective_steps: float
     loss: float
     accuracy: float
 
@@ -37,7 +45,7 @@ class Trainer:
         self.network, self.recipe = network, recipe
         self.device = network.feature_mean.device
         self.optimizer = create_optimizer(network, recipe, lr_factor)
-        self._parameters = trainable(network.parameters())
+        self.parameters = trainable(network.parameters())
         self._batch_norms = network.learning_batch_norms()
         self._rates = draw_rates(recipe, class_counts) * recipe.local_epochs
         adjustment = torch.from_numpy(logit_adjustment(recipe, class_counts)).float()
@@ -46,34 +54,37 @@ class Trainer:
         # Each round starts afresh, and would lose its first steps to the default scale's overflow.
         self._scaler = torch.GradScaler("cuda", init_scale=2**10, enabled=needs_scaling)
 
-    def train(
-        self, pictures: Pictures, labels: NDArray[np.intp], seed: int, drift: Vector | None = None
-    ) -> TrainingStatistics:
-        """Train in place. `drift` is SCAFFOLD's correction, added to the weights at each step."""
+    def draw_steps(self, labels: NDArray[np.intp], seed: int) -> Steps:
+        """This also seeds the training that follows."""
         torch.manual_seed(seed)
         drawn = draw_images(self._rates[labels], np.random.default_rng(seed))
-        if not len(drawn):
-            return TrainingStatistics(0, 0, 0, 0, 0)
-        steps = math.ceil(len(drawn) / self.recipe.batch_size)
-        ramp = warm_up(0 if self.optimizer.state else self.recipe.warm_up_steps, steps)
-        reach = effective_steps(self.recipe, ramp)
-        nudges = [] if drift is None else shaped_like(self._parameters, drift * (reach / steps))
-        full_rates = [group["lr"] for group in self.optimizer.param_groups]
-        is_proximal = self.recipe.strategy == "fedprox"
-        anchors = [each.detach().clone() for each in self._parameters] if is_proximal else []
+        count = math.ceil(len(drawn) / self.recipe.batch_size)
+        ramp = warm_up(0 if self.optimizer.state else self.recipe.warm_up_steps, count)
+        batches = np.array_split(drawn, count) if count else []  # even, with no lone image left
+        return Steps(batches, ramp.tolist(), effective_steps(self.recipe, ramp))
 
+    def train(
+        self,
+        pictures: Pictures,
+        labels: NDArray[np.intp],
+        steps: Steps,
+        strategy: Strategy,
+        local: LocalRound,
+    ) -> TrainingStatistics:
+        """Train in place."""
+        strategy.before_training(local)
+        full_rates = [group["lr"] for group in self.optimizer.param_groups]
         totals = torch.zeros(2, device=self.device)  # read once, so that a GPU never waits
-        batches = np.array_split(drawn, steps)  # even ones, with no lone image at the end
-        for batch, share in zip(batches, ramp.tolist(), strict=True):
+        for batch, share in zip(steps.batches, steps.lr_shares, strict=True):
             for group, rate in zip(self.optimizer.param_groups, full_rates, strict=True):
                 group["lr"] = rate * share
             truth = torch.from_numpy(labels[batch]).to(self.device)
             loss, logits = self._loss(Batch.of(pictures.take(batch), self.device), truth)
-            self._step(loss, anchors, nudges)
+            self._step(loss, strategy, local)
             totals += torch.stack([loss.detach() * len(batch), (logits.argmax(1) == truth).sum()])
         self.network.eval()
-        mean_loss, accuracy = (totals / len(drawn)).tolist()
-        return TrainingStatistics(len(drawn), steps, reach, mean_loss, accuracy)
+        images = sum(map(len, steps.batches))
+        return TrainingStatistics(images, *(totals / max(1, images)).tolist())
 
     def _loss(self, batch: Batch, truth: Tensor) -> tuple[Tensor, Tensor]:
         network = self.network
@@ -89,15 +100,12 @@ class Trainer:
         scored = LossInputs(outputs.head_input, outputs.logits, truth, self._adjustment)
         return network.head.loss(scored, self.recipe), outputs.logits
 
-    def _step(self, loss: Tensor, anchors: list[Tensor], nudges: list[Tensor]) -> None:
+    def _step(self, loss: Tensor, strategy: Strategy, local: LocalRound) -> None:
         self._scaler.scale(loss).backward()
         self._scaler.unscale_(self.optimizer)
         with torch.no_grad():
-            for parameter, anchor in zip(self._parameters, anchors, strict=False):
-                if parameter.grad is not None:  # the slope of FedProx's μ/2 ‖w - w₀‖²
-                    parameter.grad.add_(parameter - anchor, alpha=self.recipe.proximal_mu)
+            strategy.before_step(local)
             self._scaler.step(self.optimizer)
-            for parameter, nudge in zip(self._parameters, nudges, strict=False):
-                parameter.add_(nudge)
+            strategy.after_step(local)
         self._scaler.update()
         self.optimizer.zero_grad()

@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from hyperderm.errors import InputError, suggestion
-from hyperderm.plugins import HEADS
+from hyperderm.plugins import HEADS, STRATEGIES
 from hyperderm.settings.plugin_keys import checked_plugin_values
 from hyperderm.settings.schema import Architecture, Settings, SettingsGroup
 from hyperderm.storage.text_files import parse_yaml, read_yaml
@@ -56,7 +56,7 @@ def check(group: type[SettingsGroup], values: Mapping[str, Any], source: str = "
     """Build a group of settings, or say in one line what is wrong with the first bad value."""
     choices = {
         k for k, field in group.model_fields.items() if get_origin(field.annotation) is Literal
-    } | {HEADS.setting}
+    } | {HEADS.setting, STRATEGIES.setting}
     spelt = {k: _key(v) if k in choices and isinstance(v, str) else v for k, v in values.items()}
     try:
         checked = group(**spelt)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from hyperderm.errors import InputError, suggestion
-from hyperderm.plugins import REGISTRIES, PluginSettings, Registry, chosen, declared_by
+from hyperderm.plugins import REGISTRIES, STRATEGIES, PluginSettings, Registry, chosen, declared_by
 from hyperderm.settings.schema import Architecture
 
 
@@ -24,12 +24,20 @@ def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
         if name != fields[registry.setting].default:  # looking a head up imports PyTorch
             registry[name]
     values = {}
-    for key in settings.model_extra or {}:
+    for key, value in (settings.model_extra or {}).items():
         if not (owner := next(owners(key, settings), None)):
             known = chain(fields, *(each.model_fields for *_, each in _declarations(settings)))
             raise InputError(f"unknown setting '{key}'{suggestion(key, known)}")
-        values[key] = owner[2].of(settings).model_dump(mode="json")[key]
+        # Null is left as it is, since plug-ins that share a key may differ in its default.
+        typed = owner[2].of(settings).model_dump(mode="json")[key]
+        values[key] = None if value is None else typed
     return values
+
+
+def strategy_keys(settings: Architecture) -> set[str]:
+    """Those among the settings that are some strategy's."""
+    first_owners = {key: next(owners(key, settings), None) for key in settings.model_extra or {}}
+    return {key for key, owner in first_owners.items() if owner and owner[0] is STRATEGIES}
 
 
 def _declarations(

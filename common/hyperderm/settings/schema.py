@@ -15,7 +15,6 @@ from hyperderm.plugins import plugin_values
 
 SettingsGroup = TypeVar("SettingsGroup", bound="Checked")
 Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
-StrategyName = Literal["fedavg", "fedprox", "fednova", "fedavgm", "fedadam", "scaffold"]
 
 
 def _height_and_width(size: Any) -> Any:
@@ -181,10 +180,8 @@ class Recipe(Architecture):
     """Of the distortion loss."""
     soft_label_beta: float = Field(10.0, gt=0)
     """Of `soft_labels`: larger is closer to one-hot."""
-    strategy: StrategyName = "fedavg"
+    strategy: str = "fedavg"
     """How the sites' updates become the next model."""
-    proximal_mu: float = Field(0.01, ge=0)
-    """Of `fedprox`."""
 
 
 class Machine(Checked):
@@ -239,10 +236,6 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     """The share of the sites asked that must answer for the run to go on."""
     deadline_s: float = Field(7200, gt=0)
     """How long a site may take over one answer."""
-    server_lr: float | None = Field(None, gt=0)
-    """The server's step: 1 by default for `fedavgm`, 0.01 for `fedadam`."""
-    server_momentum: float = Field(0.9, ge=0, lt=1)
-    """Of `fedavgm` and `fedadam`."""
     compress_updates: bool = True
     """Send Adam's updates in 16 bits, not 32."""
     masking: bool | None = None

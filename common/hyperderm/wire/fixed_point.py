@@ -1,38 +1,28 @@
 """Numbers as integers, whose sum is the same in any order and under any mask."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from pydantic import Field
 
 from hyperderm.settings.schema import Checked
 from hyperderm.wire.faults import Fault, SiteFault
 
-Shapes = Mapping[str, tuple[int, ...]]
-
 _STATISTICS_UNIT = 2.0**-24
 
 
-def statistics_length(shapes: Shapes) -> int:
-    return sum(map(math.prod, shapes.values()))
-
-
-def encode_statistics(values: Mapping[str, ArrayLike], sites: int) -> NDArray[np.int64]:
-    """Named arrays as one 64-bit vector, with room for the sum over `sites` sites."""
-    flat = np.concatenate([np.ravel(values[name]) for name in sorted(values)], dtype=np.float64)
-    flat /= _STATISTICS_UNIT
-    if not np.all(np.abs(flat) < 2.0**62 / sites):  # false for NaN too
+def to_fixed_point(values: NDArray[np.float64], sites: int) -> NDArray[np.int64]:
+    """Statistics in 64 bits, with room for the sum over `sites` sites."""
+    units = values / _STATISTICS_UNIT
+    if not np.all(np.abs(units) < 2.0**62 / sites):  # false for NaN too
         raise SiteFault(Fault.NOT_FINITE)
-    return np.rint(flat).astype(np.int64)
+    return np.rint(units, out=units).astype(np.int64)
 
 
-def decode_statistics(total: NDArray[np.int64], shapes: Shapes) -> dict[str, NDArray[np.float64]]:
-    names = sorted(shapes)
-    pieces = np.split(total * _STATISTICS_UNIT, np.cumsum([math.prod(shapes[n]) for n in names]))
-    return {name: piece.reshape(shapes[name]) for name, piece in zip(names, pieces, strict=False)}
+def from_fixed_point(units: NDArray[np.int64]) -> NDArray[np.float64]:
+    return units * _STATISTICS_UNIT
 
 
 class UpdateScale(Checked):
@@ -43,7 +33,7 @@ class UpdateScale(Checked):
 
     bits: Literal[16, 32]
     bound: float = Field(gt=0)
-    """A larger change in one number saturates."""
+    """A larger value of one number saturates."""
     total_weight: int = Field(ge=1)
     """No less than the sum of the sites' weights."""
 

@@ -1,24 +1,28 @@
-"""What the server may ask. A site checks every request, since it does not trust the server."""
+"""What the server may ask. A site checks every request, since it does not trust the server.
 
+Each request has the schema of its answer, which both sides use.
+"""
+
+from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, TypeAdapter
 
 from hyperderm.calibration import Calibration
-from hyperderm.calibration.fitting import Step
+from hyperderm.calibration.fitting import Step, step_shapes
+from hyperderm.calibration.trust import trust_shapes
+from hyperderm.metrics.scores import tally_shapes
 from hyperderm.settings.schema import Checked, Recipe, Schedule
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.training.sampling import drawn_prior
-from hyperderm.wire.fixed_point import Shapes, UpdateScale
+from hyperderm.wire.fixed_point import UpdateScale
+from hyperderm.wire.schema import Schema, VectorForm
 
 VERSION = version("hyperderm")
 FEWEST_IMAGES_FOR_PUBLIC_SCORES = 20
-
-UpdateKind = Literal["delta", "normalized_delta"]
-"""The change in the trained weights over a round, or that change for each local step."""
 
 
 class Request(Checked):
@@ -32,6 +36,8 @@ class Request(Checked):
     """The whole tree, which sites read their labels against."""
     sites: int = Field(ge=1)
     """The most sites whose answers will be summed."""
+    schema_digest: str | None = None
+    """Of the server's schema for the answer. A site whose own differs gives none."""
 
 
 class Survey(Request):
@@ -39,15 +45,17 @@ class Survey(Request):
 
     kind: Literal["survey"] = "survey"
 
-    def shapes(self, feature_width: int) -> Shapes:
-        """The statistics in an answer."""
+    def answer_schema(self, feature_width: int) -> Schema:
+        """An unfinished run keeps its masked survey on disk, in this order."""
         classes = len(self.taxonomy.classes)
-        return {
-            "train_counts": (classes,),
-            "test_counts": (classes,),
-            "class_sums": (classes, feature_width),
-            "second_moment": (feature_width * (feature_width + 1) // 2,),
-        }
+        return Schema(
+            {
+                "class_sums": (classes, feature_width),
+                "second_moment": (_triangle_length(feature_width),),
+                "test_counts": (classes,),
+                "train_counts": (classes,),
+            }
+        )
 
 
 class ModelRequest(Request):
@@ -63,19 +71,29 @@ class ModelRequest(Request):
 
 
 class Train(ModelRequest):
-    """Asks for a round of training. SCAFFOLD's comes with the server's `control` array."""
+    """Asks for a round of training. It also comes with the arrays that the strategy broadcasts."""
 
     kind: Literal["train"] = "train"
     lr_factor: float = Field(gt=0, le=1)
-    scales: dict[UpdateKind, UpdateScale]
-    """The updates that the strategy needs."""
+    scales: dict[str, UpdateScale]
+    """Of each of the strategy's uploads."""
     last_counted: dict[str, PositiveInt]
     """For each site, the last committed round that holds its update."""
 
-    def shapes(self, running_statistics: int) -> Shapes:
-        """The statistics in an answer. All but `images`, `steps` and `saturated` are weighted."""
-        scalars = ("images", "steps", "saturated", "loss", "accuracy", "effective_steps")
-        return dict.fromkeys(scalars, ()) | {"running": (running_statistics,)}
+    def answer_schema(self, trained: slice, running: slice) -> Schema:
+        """The slices are the flat weights'. Means are sent times the site's `images`."""
+        counts = dict.fromkeys(("images", "steps", "saturated"), ())
+        means = dict.fromkeys(("loss", "accuracy", "effective_steps"), ())
+        return Schema(
+            {**counts, **means, "running": (running.stop - running.start,)},
+            {name: VectorForm(scale.dtype, trained.stop) for name, scale in self.scales.items()},
+        )
+
+    def decode_uploads(
+        self, answer: Mapping[str, NDArray[Any]], images: float
+    ) -> dict[str, NDArray[np.float32]]:
+        """Their means, from the answer or the sum of answers of sites that trained on `images`."""
+        return {name: scale.decode(answer[name], images) for name, scale in self.scales.items()}
 
 
 class Refit(ModelRequest):
@@ -85,13 +103,16 @@ class Refit(ModelRequest):
     scale: UpdateScale
     """Of the second moment, which travels like an update and is then no larger than one."""
 
-    def shapes(self, feature_width: int) -> Shapes:
+    def answer_schema(self, feature_width: int) -> Schema:
         classes = len(self.class_counts)
-        return {
-            "train_counts": (classes,),
-            "class_sums": (classes, feature_width),
-            "squares": (feature_width,),
-        }
+        return Schema(
+            {
+                "class_sums": (classes, feature_width),
+                "squares": (feature_width,),
+                "train_counts": (classes,),
+            },
+            {"second_moment": VectorForm(self.scale.dtype, _triangle_length(feature_width))},
+        )
 
     @property
     def class_weights(self) -> NDArray[np.float64]:
@@ -107,12 +128,21 @@ class Score(ModelRequest):
     split: Literal["val", "test"]
     calibration: Calibration
 
+    def answer_schema(self) -> Schema:
+        classes = len(self.class_counts)
+        return Schema(
+            tally_shapes(classes) | (trust_shapes(classes) if self.split == "test" else {})
+        )
+
 
 class Calibrate(ModelRequest):
     """Asks for one step's sums over the validation split, under what has been fitted so far."""
 
     kind: Step
     calibration: Calibration
+
+    def answer_schema(self, channels: int) -> Schema:
+        return Schema(step_shapes(self.kind, channels))
 
 
 AnyRequest = Annotated[Survey | Train | Refit | Score | Calibrate, Field(discriminator="kind")]
@@ -131,3 +161,7 @@ class ClearMetadata(Checked):
 def upper_triangle(width: int) -> NDArray[np.bool_]:
     """The half of a symmetric matrix that travels."""
     return ~np.tri(width, k=-1, dtype=bool)
+
+
+def _triangle_length(width: int) -> int:
+    return width * (width + 1) // 2

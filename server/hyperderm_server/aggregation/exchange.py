@@ -1,8 +1,8 @@
 """The one exchange: broadcast a request, and add up the vectors that the sites answer with."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from pydantic import ValidationError
 from hyperderm.errors import RunError
 from hyperderm.progress import log
 from hyperderm.wire.faults import Fault
-from hyperderm.wire.fixed_point import Shapes, decode_statistics, statistics_length
 from hyperderm.wire.packet import Arrays, Packet, bundle
 from hyperderm.wire.requests import AnyRequest, ClearMetadata
+from hyperderm.wire.schema import Schema
 from hyperderm_server.aggregation.link import Link
 
 
@@ -26,13 +26,18 @@ class Broadcast:
     request: AnyRequest
     arrays: Arrays
     sites: Sequence[str]
-    statistics: Shapes
-    updates: Mapping[str, tuple[np.dtype[Any], int]] = field(default_factory=dict)
-    """The type and length of each vector that is due beside the statistics."""
+    schema: Schema
     reserves: Sequence[str] = ()
     """Sites that could have been drawn in place of these."""
     next_sites: Sequence[str] = ()
     """Those who will be asked next, if not everyone, so that masking can get them ready."""
+    keep_answers: bool = False
+    """Keep each site's own answer beside the sum."""
+
+    @property
+    def header(self) -> dict[str, Any]:
+        request = self.request.model_copy(update={"schema_digest": self.schema.digest})
+        return {"request": request.model_dump(mode="json")}
 
     @property
     def message_type(self) -> str:
@@ -45,10 +50,9 @@ class Aggregate:
 
     def __init__(self, broadcast: Broadcast) -> None:
         self.broadcast = broadcast
-        self.vectors: dict[str, NDArray[Any]] = {
-            "statistics": np.zeros(statistics_length(broadcast.statistics), np.int64),
-            **{name: np.zeros(length, kind) for name, (kind, length) in broadcast.updates.items()},
-        }
+        self.vectors = broadcast.schema.zeros()
+        self.answers: dict[str, Arrays] = {}
+        """Empty unless the broadcast keeps them."""
         self.contributors: dict[str, ClearMetadata] = {}
         """The sites whose vectors are in the sum, with what they said in the clear."""
         self.faults: dict[str, Fault] = {}
@@ -58,15 +62,17 @@ class Aggregate:
     def add(self, site: str, answer: Packet | Fault) -> None:
         if isinstance(answer, Fault):
             self.faults[site] = answer
-        elif _form(answer.arrays) != _form(self.vectors) or not (public := _public(answer)):
+        elif _form(answer.arrays) != _form(self.vectors) or not (said := _metadata(answer)):
             self.faults[site] = Fault.MALFORMED
         else:
-            self.contributors[site] = public
+            self.contributors[site] = said
             for name, vector in answer.arrays.items():
                 self.vectors[name] += vector
+            if self.broadcast.keep_answers:
+                self.answers[site] = answer.arrays
 
     def statistics(self) -> dict[str, NDArray[np.float64]]:
-        return decode_statistics(self.vectors["statistics"], self.broadcast.statistics)
+        return self.broadcast.schema.unpack(self.vectors)
 
 
 class Exchange:
@@ -82,8 +88,7 @@ class Exchange:
 
     def open(self, broadcast: Broadcast) -> list[Message]:
         self._broadcast = broadcast
-        header = {"request": broadcast.request.model_dump(mode="json")}
-        headers = dict.fromkeys(broadcast.sites, header)
+        headers = dict.fromkeys(broadcast.sites, broadcast.header)
         return self.link.address(headers, bundle(broadcast.arrays), broadcast.message_type)
 
     def close(self, replies: Iterable[Message]) -> Aggregate:
@@ -121,7 +126,7 @@ def _form(vectors: Arrays) -> dict[str, object]:
     return {name: (vector.dtype, vector.shape) for name, vector in vectors.items()}
 
 
-def _public(answer: Packet) -> ClearMetadata | None:
+def _metadata(answer: Packet) -> ClearMetadata | None:
     try:
         return ClearMetadata.model_validate(answer.header.get("public"))
     except ValidationError:

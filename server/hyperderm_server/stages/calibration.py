@@ -1,6 +1,8 @@
 """Calibrating the final model on the sites' validation images, through three sums."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from hyperderm.calibration import Adviser, Calibration
 from hyperderm.calibration import fitting as fit
@@ -9,10 +11,10 @@ from hyperderm.network.flat import Vector
 from hyperderm.progress import advance
 from hyperderm.settings import Settings
 from hyperderm.taxonomy import Taxonomy
+from hyperderm.training.sampling import drawn_prior, logit_adjustment
 from hyperderm.wire.requests import Calibrate
 from hyperderm_server.aggregation.exchange import Broadcast
 from hyperderm_server.federation import Federation
-from hyperderm_server.rounds.strategy import SummingStrategy
 
 Ask = Callable[[fit.Step, Calibration], Tally]
 
@@ -23,26 +25,35 @@ _TITLES: dict[fit.Step, str] = {
 }
 
 
+def prior_calibration(settings: Settings, class_counts: Mapping[str, int]) -> Calibration:
+    """Swap whatever prior training left in the logits for the population's."""
+    counts = list(class_counts.values())
+    learned = np.log(drawn_prior(settings, counts)) - logit_adjustment(settings, counts)
+    return Calibration(offsets=(np.log(np.divide(counts, sum(counts))) - learned).tolist())
+
+
 def calibrate(
     federation: Federation,
-    strategy: SummingStrategy,
+    class_counts: Mapping[str, int],
     round_number: int,
     weights: Vector,
     stage_widths: Sequence[int],
 ) -> Calibration:
     """Each sum brings its own counts, so a site may be missing from any of them."""
 
+    fields = federation.model_fields(class_counts, round_number)
+
     def ask(step: fit.Step, so_far: Calibration) -> Tally:
         advance("Calibrating", list(_TITLES).index(step), len(_TITLES))
-        request = Calibrate(**strategy.request_fields(round_number), kind=step, calibration=so_far)
-        shapes = fit.step_shapes(step, sum(stage_widths))
+        request = Calibrate(**fields, kind=step, calibration=so_far)
+        schema = request.answer_schema(sum(stage_widths))
         broadcast = Broadcast(
-            _TITLES[step], request, {"weights": weights}, federation.sites(), shapes
+            _TITLES[step], request, {"weights": weights}, federation.sites(), schema
         )
         return federation.exchange.sum(broadcast).statistics()
 
-    settings, taxonomy = federation.settings, strategy.taxonomy
-    start = strategy.prior_calibration().changed(urgent_branch=settings.urgent_branch)
+    settings, taxonomy = federation.settings, federation.taxonomy.keep(class_counts)
+    start = prior_calibration(settings, class_counts).changed(urgent_branch=settings.urgent_branch)
     calibration = fit_in_steps(ask, start, taxonomy, settings, stage_widths)
     Adviser(calibration, taxonomy).warn_of_lacks()
     return calibration

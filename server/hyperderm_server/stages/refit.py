@@ -39,9 +39,8 @@ def refit(
         total_weight=sum(fields["class_counts"].values()),
     )
     request = Refit(**fields, scale=scale)
-    triangle = {"second_moment": (scale.dtype, width * (width + 1) // 2)}
-    title, shapes = f"round {request.round}", request.shapes(width)
-    broadcast = Broadcast(title, request, {"weights": weights}, sites, shapes, triangle)
+    title, schema = f"round {request.round}", request.answer_schema(width)
+    broadcast = Broadcast(title, request, {"weights": weights}, sites, schema)
     all_there = set(sites) <= set(federation.sites())
     aggregate = federation.exchange.sum(broadcast) if all_there else Aggregate(broadcast)
     counts = aggregate.statistics()["train_counts"]

@@ -52,9 +52,9 @@ def first_checkpoint(federation: Federation) -> Checkpoint:
     backbone, earlier = starting_point(settings)
     request = Survey(**federation.request_fields())
     arrays = {"weights": FlatWeights(backbone).read()} if settings.warm_start else {}
-    shapes = request.shapes(backbone.width if settings.warm_start else 0)
+    schema = request.answer_schema(backbone.width if settings.warm_start else 0)
     aggregate = federation.exchange.sum(
-        Broadcast("the survey", request, arrays, federation.sites(), shapes)
+        Broadcast("the survey", request, arrays, federation.sites(), schema)
     )
     sums = aggregate.statistics()
     counts = list(

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from hyperderm.data import Sample
 from hyperderm.errors import InputError
 from hyperderm.settings import Settings
+from hyperderm.settings.plugin_keys import strategy_keys
 from hyperderm.settings.schema import PartitionSettings
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_simulation.comparison.plan import Plan, Variant, differences
@@ -17,7 +18,7 @@ from hyperderm_simulation.partitions import deal
 Kind = Literal["centralized", "federated", "alone"]
 
 _ONLY_FEDERATED = {
-    *("strategy", "proximal_mu", "server_lr", "server_momentum", "keep_optimizer"),
+    *("strategy", "keep_optimizer"),
     *("clients_per_round", "quorum", "masking", "compress_updates", "processes"),
 }
 
@@ -94,6 +95,8 @@ def _arm(plan: Plan, kind: Kind, site: str, settings: Settings, samples: list[Sa
     """The images stand for the partition's settings, as several of those can deal alike."""
     is_federated = kind == "federated"
     ignored = {"seed", *PartitionSettings.model_fields, *(() if is_federated else _ONLY_FEDERATED)}
+    if not is_federated:
+        ignored |= strategy_keys(settings)
     images = [(str(s.path), s.site if is_federated else "") for s in samples]
     # Only what departs from the plan, so that a release with a new setting renames no run.
     depends_on = sorted(differences(settings, plan.settings, ignored))

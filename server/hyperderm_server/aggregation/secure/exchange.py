@@ -9,6 +9,7 @@ from pathlib import Path
 from flwr.app import Message
 
 from hyperderm.errors import InputError, RunError
+from hyperderm.plugins import STRATEGIES
 from hyperderm.progress import log
 from hyperderm.secure_aggregation.protocol import FEWEST_SITES, Mask, Reply, check_vector, to_header
 from hyperderm.settings import Settings
@@ -29,6 +30,12 @@ def check_secure_aggregation(settings: Settings, sites: int) -> None:
     """Commands call this before they make a run folder."""
     if not settings.masking:
         return
+    if STRATEGIES[settings.strategy].needs_each_update:
+        raise InputError(
+            f"the strategy {settings.strategy} needs each site's own update, which secure "
+            "aggregation hides; choose another, or use --set masking=false, which real sites must "
+            "allow with allow_unmasked"
+        )
     if sites < FEWEST_SITES:
         raise InputError(
             f"masking needs {FEWEST_SITES} sites or more, not {sites}; add sites, or use "
@@ -59,6 +66,7 @@ class SecureExchange(Exchange):
         return super().sum(broadcast)
 
     def open(self, broadcast: Broadcast) -> list[Message]:
+        assert not broadcast.keep_answers, "they would be noise"
         if len(broadcast.sites) < FEWEST_SITES:
             raise RunError(
                 f"only {len(broadcast.sites)} sites can take part in {broadcast.title}, and "
@@ -83,8 +91,7 @@ class SecureExchange(Exchange):
         later = {frozenset(self.link.roster()), frozenset(broadcast.next_sites)}
         self._upcoming = Upcoming([group for group in later if group and group <= sites])
 
-        header = {"request": broadcast.request.model_dump(mode="json")}
-        members = self._cohort.members
+        header, members = broadcast.header, self._cohort.members
         headers = {site: header | to_header(self._step_for(site)) for site in sorted(members)}
         return self.link.address(headers, bundle(broadcast.arrays), broadcast.message_type)
 

@@ -1,18 +1,23 @@
-"""The strategies' rules, against Flower's own or against a case worked out on paper."""
+"""The strategies' server halves, against Flower's own or against a case worked out on paper."""
 
 import numpy as np
 import pytest
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import strategy as flower
 
+from hyperderm.plugins import STRATEGIES
 from hyperderm.settings import Settings
+from hyperderm.strategies import ServerState, Updates
 from hyperderm.wire.fixed_point import UpdateScale
 from hyperderm_client.training.optimizers import effective_steps
-from hyperderm_server.rounds.server_optimizers import RULES, RoundSum, State
 from inline import InlineGrid
 
 WEIGHTS = [700, 31, 1, 2500]
 SCALE = UpdateScale(bits=16, bound=0.05, total_weight=sum(WEIGHTS))
+
+
+def server_step(name, state, updates):
+    return STRATEGIES[name](Settings()).server_step(state, updates)
 
 
 def through_the_wire(changes):
@@ -42,24 +47,24 @@ def by_flower(oracle, number, start, changes):
 def test_three_rounds_equal_flowers_within_the_wires_rounding(name, make_oracle, tolerance):
     random, oracle = np.random.default_rng(0), make_oracle()
     theirs = random.normal(size=200).astype(np.float32)
-    ours = State(theirs.copy(), {})
+    ours = ServerState(theirs.copy(), {})
     for number in (1, 2, 3):
         changes = random.normal(0, 0.01, (4, 200)).astype(np.float32)
-        total = RoundSum(number, {"delta": through_the_wire(changes)}, 1, 1, 1)
-        ours = RULES[name].apply(ours, total, Settings())
+        total = Updates({"delta": through_the_wire(changes)}, round=number)
+        ours = server_step(name, ours, total)
         theirs = by_flower(oracle, number, theirs, changes)
         np.testing.assert_allclose(ours.parameters, theirs, atol=tolerance, rtol=0)
     assert ours.parameters.dtype == np.float32
 
 
 def test_fednova_on_paper():
-    # Equal sites move by 1 in 1 step and by -3 in 3. FedAvg would end at 9; their paces cancel.
-    cancelling = RoundSum(1, {"normalized_delta": np.float32([(1 / 1 - 3 / 3) / 2])}, 2, 1, 1)
-    # Shares 1/4 and 3/4 move by 2 in 2 steps and by 18 in 6: a pace of 2.5 over 5 steps.
-    agreeing = RoundSum(1, {"normalized_delta": np.float32([2.5])}, 5, 1, 1)
-    start = State(np.float32([10]), {})
-    assert RULES["fednova"].apply(start, cancelling, Settings()).parameters == 10
-    assert RULES["fednova"].apply(start, agreeing, Settings()).parameters == 22.5
+    # Equal sites move by 1 in 1 step and by -3 in 3. FedAvg would end at 9; their steps cancel.
+    cancelling = Updates({"normalized_delta": np.float32([(1 / 1 - 3 / 3) / 2])}, effective_steps=2)
+    # Shares 1/4 and 3/4 move by 2 in 2 steps and by 18 in 6: 2.5 a step, over 5 steps.
+    agreeing = Updates({"normalized_delta": np.float32([2.5])}, effective_steps=5)
+    start = ServerState(np.float32([10]), {})
+    assert server_step("fednova", start, cancelling).parameters == 10
+    assert server_step("fednova", start, agreeing).parameters == 22.5
 
 
 def test_momentum_makes_steps_count_for_more():
@@ -71,8 +76,7 @@ def test_momentum_makes_steps_count_for_more():
 def test_scaffold_on_paper():
     # Half of the sites move by -4 in 2 steps at half the rate, with c = 1: each of their controls
     # changes by -1 + 4 / (2 * 0.5) = 3, and c by half of that.
-    total = RoundSum(
-        1, {"delta": np.float32([-4]), "normalized_delta": np.float32([-2])}, 2, 0.5, 0.5
-    )
-    state = State(np.float32([10]), {"control": np.float32([1])})
-    assert RULES["scaffold"].apply(state, total, Settings()) == ([6], {"control": [2.5]})
+    means = {"delta": np.float32([-4]), "normalized_delta": np.float32([-2])}
+    total = Updates(means, effective_steps=2, share=0.5, lr_factor=0.5)
+    state = ServerState(np.float32([10]), {"control": np.float32([1])})
+    assert server_step("scaffold", state, total) == ([6], {"control": [2.5]})
