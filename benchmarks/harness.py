@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hyperderm_simulation.keeper import adopt_orphans
+from hyperderm_simulation.engines.ray.reaper import adopt_orphans
 
 HYPERDERM = Path(sysconfig.get_path("scripts"), "hyperderm")
 

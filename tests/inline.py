@@ -4,15 +4,15 @@ from uuid import uuid4
 
 import numpy as np
 from flwr.app import Error, Message
-from flwr.supercore.task_identity import TaskIdentity
 
+from hyperderm.flower.identity import set_message_id, standalone_run
 from hyperderm.run.folder import RunFolder
 from hyperderm.wire.packet import bundle, from_content, to_content
 from hyperderm_server.app import open_federation
 from hyperderm_server.coordinator import Coordinator
 from hyperderm_server.rounds.checkpoint import Checkpoint
 from hyperderm_simulation.apps import OneMachine, client_app, context_for
-from hyperderm_simulation.local_grid import LocalGrid
+from hyperderm_simulation.engines.local.grid import LocalGrid
 from hyperderm_simulation.preparation import prepare
 from support import tiny
 
@@ -21,13 +21,13 @@ class InlineGrid(LocalGrid):
     """`tamper(site, request, answer)` returns the packet, fault or None that arrives instead."""
 
     def __init__(self, nodes, context=None, tamper=lambda site, request, answer: answer):
-        TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
+        standalone_run()
         self._nodes, self._context, self._tamper = range(2, 2 + nodes), context, tamper
         self._asked, self.traffic = {}, []
 
     def push_messages(self, messages):
         for message in messages:
-            vars(message.metadata)["_message_id"] = uuid4().hex
+            set_message_id(message, uuid4().hex)
         self._asked |= {message.metadata.message_id: message for message in messages}
         return [message.metadata.message_id for message in messages]
 

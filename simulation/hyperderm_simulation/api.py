@@ -8,9 +8,9 @@ from typing import Any
 from hyperderm.metrics.scores import Scores
 from hyperderm.run.records import Result, RoundRecord
 from hyperderm.settings import Settings, load_settings
-from hyperderm_simulation import forking
 from hyperderm_simulation.comparison.findings import Findings
 from hyperderm_simulation.comparison.plan import make_plan
+from hyperderm_simulation.engines.local import forking
 
 Place = str | Path | None
 

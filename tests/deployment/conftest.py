@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 
 from deployment.harness import free_port
-from hyperderm_client.deployment.fleet import Fleet
+from hyperderm_client.deployment.flower.fleet import Fleet
 from hyperderm_client.deployment.kit import SiteKit
-from hyperderm_server.deployment.enrolment import provision, site_folder
-from hyperderm_server.deployment.grid import FleetGrid
-from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_server.deployment.flower.grid import FleetGrid
+from hyperderm_server.deployment.flower.superlink import SuperLink
+from hyperderm_server.deployment.provisioning.enrolment import provision, site_folder
 
 
 @pytest.fixture
@@ -18,21 +18,23 @@ def kit(tmp_path):
 
 
 @pytest.fixture
-def link(kit):
-    link = SuperLink(kit)
-    link.start()
-    yield link
-    link.stop()
+def superlink(kit, monkeypatch):
+    # The proof at start-up has tests of its own, and would double the time of these.
+    monkeypatch.setattr(f"{SuperLink.__module__}.require_authentication", lambda *_: None)
+    superlink = SuperLink(kit)
+    superlink.start()
+    yield superlink
+    superlink.stop()
 
 
 @pytest.fixture
-def grid(link):
-    with closing(FleetGrid(link, lambda: None)) as grid:
+def grid(superlink):
+    with closing(FleetGrid(superlink, lambda: None)) as grid:
         yield grid
 
 
 @pytest.fixture
-def site(kit, link):
+def site(kit, superlink):
     return SiteKit.open(site_folder(kit, "a"))
 
 

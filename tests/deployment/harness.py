@@ -15,8 +15,8 @@ from flwr.app import Message
 
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.wire.packet import bundle, to_content
-from hyperderm_server.deployment.control import Control
-from hyperderm_server.deployment.enrolment import provision
+from hyperderm_server.deployment.jobs.control import Control
+from hyperderm_server.deployment.provisioning.enrolment import provision
 from hyperderm_simulation.runs import start_run
 
 PLANTED = "Patient_Zebulon_1957"

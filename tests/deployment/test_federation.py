@@ -15,7 +15,7 @@ from hyperderm.settings import Recipe, Schedule, load_settings
 from hyperderm.storage.model_file import read_model
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.supernode import check_connection
-from hyperderm_server.deployment.submission import resume_submitted, submit_run
+from hyperderm_server.deployment.jobs.submission import resume_submitted, submit_run
 from hyperderm_simulation.runs import start_run
 from support import hyperderm, tiny, tiny_options
 

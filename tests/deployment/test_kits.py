@@ -9,10 +9,15 @@ from hyperderm.deployment.keys import make_key, read_public_key
 from hyperderm.errors import InputError
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.site_file import SiteSettings, load_site_settings
-from hyperderm_server.deployment import certificates
-from hyperderm_server.deployment.control import Control, Order
-from hyperderm_server.deployment.enrolment import add_site, provision, revoke_site, site_folder
-from hyperderm_server.deployment.kit import ServerKit
+from hyperderm_server.deployment.jobs.control import Control, Submission
+from hyperderm_server.deployment.provisioning import certificates
+from hyperderm_server.deployment.provisioning.enrolment import (
+    add_site,
+    provision,
+    revoke_site,
+    site_folder,
+)
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 from support import hyperderm
 
 
@@ -71,7 +76,7 @@ def test_a_site_enrols_with_the_public_half_of_its_own_key(kit, tmp_path):
     hyperderm("make-key", own)
     hyperderm("add-site", kit.folder, "c", "--key", own / "site.pub")
     assert not (site_folder(kit, "c") / "site.key").exists()
-    assert kit.register.sites["c"] == read_public_key(own / "site.pub")
+    assert kit.allow_list.sites["c"] == read_public_key(own / "site.pub")
     shutil.copytree(site_folder(kit, "c"), own, dirs_exist_ok=True)
     assert SiteKit.open(own).private_key.key_size == 384
 
@@ -86,7 +91,7 @@ def test_a_key_is_enrolled_once_and_a_private_key_never(kit, tmp_path):
         with pytest.raises(InputError, match=cause):
             add_site(kit, "c", tmp_path / "c", site_folder(kit, key))
     add_site(kit, "a", tmp_path / "new-a", make_key(tmp_path / "new-key"))
-    assert set(kit.register.sites) == {"a", "b"}
+    assert set(kit.allow_list.sites) == {"a", "b"}
 
 
 def test_a_key_that_others_can_read_is_refused(kit):
@@ -113,11 +118,11 @@ def test_one_server_and_one_run_at_a_time(kit, tmp_path):
     assert "no server runs" in hyperderm("status", kit.folder, status=1).stderr
     with control.serving():
         assert "already runs" in hyperderm("server", kit.folder, status=2).stderr
-    control.post(Order(run=tmp_path / "first", wait_s=0))
+    control.post(Submission(run=tmp_path / "first", wait_s=0))
     with pytest.raises(InputError, match="busy with"):
-        control.post(Order(run=tmp_path / "second", wait_s=0))
+        control.post(Submission(run=tmp_path / "second", wait_s=0))
     assert control.stop().run == tmp_path / "first"
-    assert control.order() is None
+    assert control.submission() is None
 
 
 def test_the_coordinator_is_warned_before_the_certificate_expires(kit, caplog):

@@ -13,12 +13,12 @@ from hyperderm.data.synthetic import write_synthetic
 from hyperderm.errors import InputError, RunError
 from hyperderm.wire.faults import Fault
 from hyperderm_client.deployment.kit import SiteKit
-from hyperderm_client.deployment.rehearsal import rehearse
+from hyperderm_client.deployment.preflight import preflight
 from hyperderm_client.deployment.site_file import load_site_settings
 from hyperderm_client.deployment.supernode import check_connection
-from hyperderm_server.deployment.enrolment import provision, site_folder
-from hyperderm_server.deployment.grid import FleetGrid
-from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_server.deployment.flower.grid import FleetGrid
+from hyperderm_server.deployment.flower.superlink import SuperLink
+from hyperderm_server.deployment.provisioning.enrolment import provision, site_folder
 from support import command, hyperderm
 
 
@@ -35,21 +35,21 @@ def table(tmp_path):
 
 def test_set_adds_to_the_site_file_and_its_paths_hold_anywhere(kit, table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (link := tmp_path / "link.csv").symlink_to(table)
+    (superlink := tmp_path / "superlink.csv").symlink_to(table)
     kit.site_file.write_text("columns: {image: File}\n")
-    settings = load_site_settings(kit.site_file, link, ["columns.label=Dx", "images=data"])
+    settings = load_site_settings(kit.site_file, superlink, ["columns.label=Dx", "images=data"])
     assert settings.columns == {"image": "File", "label": "Dx"}
-    assert (settings.data, settings.images) == (link, table.parent)
+    assert (settings.data, settings.images) == (superlink, table.parent)
 
 
 def test_check_reads_the_labels_against_the_tree_that_a_run_would_bring(kit, table, tmp_path):
     rows = [f"images/synthetic_{n:05}.png,{('acne', 'eczema')[n % 2]}" for n in range(20)]
     table.write_text("\n".join(["image,label", *rows]))
     with pytest.raises(InputError, match="'acne' is not in the taxonomy"):
-        rehearse(kit, load_site_settings(kit.site_file, table))
+        preflight(kit, load_site_settings(kit.site_file, table))
     (tree := tmp_path / "tree.yaml").write_text("[acne, eczema]")
     with pytest.raises(RunError, match="cannot reach the server"):
-        rehearse(kit, load_site_settings(kit.site_file, table, taxonomy=tree))
+        preflight(kit, load_site_settings(kit.site_file, table, taxonomy=tree))
 
 
 def test_a_client_does_not_join_with_a_table_that_it_cannot_read(kit, table):
@@ -69,8 +69,8 @@ def test_a_host_name_that_cannot_be_found_is_named(kit, monkeypatch):
 @pytest.mark.parametrize("log", ["full disk", pytest.param("closed pipe", marks=pytest.mark.long)])
 def test_a_client_outlives_its_log(tmp_path, table, log):
     server = provision(tmp_path / "own", "localhost", free_port(), ["a"])
-    link = SuperLink(server)
-    link.start()
+    superlink = SuperLink(server)
+    superlink.start()
     with Path("/dev/full").open("w") as full:
         client = subprocess.Popen(
             command("client", site_folder(server, "a"), table),
@@ -79,13 +79,15 @@ def test_a_client_outlives_its_log(tmp_path, table, log):
     try:
         if client.stderr:
             client.stderr.close()
-        with closing(FleetGrid(link, lambda: None)) as grid:
-            wait_for(lambda: link.board.online() or client.poll() is not None)
-            asked = grid.push_messages([Message(content(1), link.board.online()["a"], "query")])
+        with closing(FleetGrid(superlink, lambda: None)) as grid:
+            wait_for(lambda: superlink.state.online() or client.poll() is not None)
+            asked = grid.push_messages(
+                [Message(content(1), superlink.state.online()["a"], "query")]
+            )
             (reply,) = wait_for(lambda: list(grid.pull_messages(asked)))
         assert reply.error.code != Fault.OFFLINE
         client.terminate()
         assert client.wait() == 0
     finally:
         client.kill()
-        link.stop()
+        superlink.stop()

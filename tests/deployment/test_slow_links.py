@@ -16,9 +16,9 @@ from flwr.app import Message
 from deployment.harness import LARGE, ask, content
 from hyperderm.deployment import handshake
 from hyperderm.deployment.kit import Address
-from hyperderm_client.deployment.fleet import Fleet
-from hyperderm_server.deployment.gates import MAX_REQUEST_BYTES
-from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_client.deployment.flower.fleet import Fleet
+from hyperderm_server.deployment.flower.middleware import MAX_REQUEST_BYTES
+from hyperderm_server.deployment.flower.superlink import SuperLink
 
 ENCLOSED = 3 * 2**20
 
@@ -67,7 +67,7 @@ def test_an_upload_may_take_an_hour(relay, grid, fleet, monkeypatch, size):
     asked = ask(grid, fleet)
     reply = Message(content(size), reply_to=fleet.receive())
     relay.on_the_way = stall
-    monkeypatch.setattr("hyperderm_client.deployment.fleet._SILENCE_S", 1.5)
+    monkeypatch.setattr("hyperderm_client.deployment.flower.fleet._SILENCE_S", 1.5)
     assert fleet.send(reply)
     assert next(grid.pull_messages(asked)).content == content(size)
 
@@ -80,11 +80,11 @@ def test_the_server_keeps_a_connection_for_the_slowest_download(kit, monkeypatch
     assert given[0].timeout_keep_alive * handshake.SLOWEST_BYTES_PER_S > 0.99 * MAX_REQUEST_BYTES
 
 
-def test_a_piece_that_the_server_refuses_is_sent_again(grid, fleet, link, monkeypatch):
+def test_a_piece_that_the_server_refuses_is_sent_again(grid, fleet, superlink, monkeypatch):
     asked = ask(grid, fleet)
     reply = Message(content(LARGE), reply_to=fleet.receive())
     with monkeypatch.context() as patch:
-        patch.setattr(link.board, "store_object", lambda *_: False)
+        patch.setattr(superlink.state, "store_object", lambda *_: False)
         assert not fleet.send(reply)
     assert fleet.send(reply)
     assert next(grid.pull_messages(asked)).content == content(LARGE)

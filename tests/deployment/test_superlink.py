@@ -1,4 +1,4 @@
-"""Flower's SuperLink behind its gates, spoken to over TLS on loopback."""
+"""Flower's SuperLink behind our middleware, spoken to over TLS on loopback."""
 
 import http.client
 import shutil
@@ -23,14 +23,19 @@ from hyperderm.deployment.kit import Address
 from hyperderm.errors import InputError, RunError
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.packet import from_content
-from hyperderm_client.deployment.fleet import Fleet
+from hyperderm_client.deployment.flower.fleet import Fleet
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.supernode import SuperNode, check_connection
-from hyperderm_server.deployment.certificates import issue_certificate
-from hyperderm_server.deployment.enrolment import provision, renew, revoke_site, site_folder
-from hyperderm_server.deployment.gates import MAX_REQUEST_BYTES
-from hyperderm_server.deployment.grid import FleetGrid
-from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_server.deployment.flower.grid import FleetGrid
+from hyperderm_server.deployment.flower.middleware import MAX_REQUEST_BYTES
+from hyperderm_server.deployment.flower.superlink import SuperLink
+from hyperderm_server.deployment.provisioning.certificates import issue_certificate
+from hyperderm_server.deployment.provisioning.enrolment import (
+    provision,
+    renew,
+    revoke_site,
+    site_folder,
+)
 
 
 def https(site):
@@ -49,16 +54,16 @@ def test_a_site_is_named_by_its_key(kit, site):
     assert check_connection(site) == "b"
 
 
-def test_an_unregistered_key_is_refused(site, link, tmp_path):
+def test_an_unregistered_key_is_refused(site, superlink, tmp_path):
     shutil.copy(make_key(tmp_path / "stranger").with_name("site.key"), site.folder)
     with pytest.raises(InputError, match="not enrolled"):
-        SuperNode(site, tmp_path / "pulse").serve(pytest.fail)
-    assert not link.board.nodes
+        SuperNode(site, tmp_path / "health").serve(pytest.fail)
+    assert not superlink.state.nodes
 
 
-def test_a_revoked_key_is_cut_off_and_told(kit, site, fleet, link):
+def test_a_revoked_key_is_cut_off_and_told(kit, site, fleet, superlink):
     revoke_site(kit, "a")
-    link.board.unseat_revoked(kit.register)
+    superlink.state.disconnect_revoked(kit.allow_list)
     with pytest.raises(httpx.HTTPStatusError, match="401"):
         fleet.receive()
     with pytest.raises(InputError, match="revoked"):
@@ -84,10 +89,10 @@ def test_plain_http_is_refused(site):
         "/docs",
     ],
 )
-def test_the_sites_port_serves_only_the_fleet_api(kit, site, link, path):
-    key = kit.register.sites["a"].encode()
+def test_the_sites_port_serves_only_the_fleet_api(kit, site, superlink, path):
+    key = kit.allow_list.sites["a"].encode()
     assert post(site, path, RegisterNodeRequest(public_key=key).SerializeToString()) == 404
-    assert not link.board.nodes
+    assert not superlink.state.nodes
 
 
 def test_a_request_must_be_signed_and_of_limited_size(site):
@@ -103,13 +108,13 @@ def test_a_wrong_host_name_is_named(site):
         check_connection(site)
 
 
-def test_an_expired_certificate_is_named_and_renews_without_enrolling(kit, site, link):
+def test_an_expired_certificate_is_named_and_renews_without_enrolling(kit, site, superlink):
     issue_certificate(kit, "localhost", days=-0.5)
-    link.load_certificate()
+    superlink.load_certificate()
     with pytest.raises(InputError, match="certificate has expired"):
         check_connection(site)
     renew(kit)
-    link.load_certificate()
+    superlink.load_certificate()
     assert check_connection(site) == "a"
 
 
@@ -142,32 +147,34 @@ def test_a_server_that_is_down_is_named(kit):
         check_connection(SiteKit.open(site_folder(kit, "a")))
 
 
-def test_a_port_in_use_is_named(kit, link):
+def test_a_port_in_use_is_named(kit, superlink):
     with pytest.raises(InputError, match="cannot listen on port"):
         SuperLink(kit)
 
 
-def test_a_check_leaves_the_running_client_alone_and_a_second_client_replaces_it(site, fleet, link):
+def test_a_check_leaves_the_running_client_alone_and_a_second_client_replaces_it(
+    site, fleet, superlink
+):
     check_connection(site)
-    assert link.board.online() == {"a": fleet.node.node_id}
+    assert superlink.state.online() == {"a": fleet.node.node_id}
     with Fleet(site, "second") as second:
         second.join()
     with pytest.raises(httpx.HTTPStatusError) as refused:
         fleet.join()
     assert refused.value.response.headers[handshake.REFUSAL_HEADER] == "replaced"
-    assert link.board.online() == {"a": second.node.node_id}
+    assert superlink.state.online() == {"a": second.node.node_id}
 
 
 @pytest.mark.parametrize("size", [10, LARGE])
-def test_a_message_goes_both_ways_and_leaves_nothing_behind(grid, fleet, link, size):
+def test_a_message_goes_both_ways_and_leaves_nothing_behind(grid, fleet, superlink, size):
     asked = ask(grid, fleet, size)
     request = fleet.receive()
     fleet.send(Message(request.content, reply_to=request))
     (reply,) = grid.pull_messages(asked)
     sent, returned = (from_content(each).arrays["noise"] for each in (content(size), reply.content))
     assert np.array_equal(sent, returned)
-    board = link.board
-    assert len(board.object_store) == board.num_message_ins() == board.num_message_res() == 0
+    state = superlink.state
+    assert len(state.object_store) == state.num_message_ins() == state.num_message_res() == 0
 
 
 def test_work_wakes_a_waiting_site(grid, fleet, monkeypatch):
@@ -201,16 +208,16 @@ def test_a_half_uploaded_reply_blocks_nothing_and_can_be_finished(grid, fleet, m
     [("PushMessages", 10), ("PushMessages", LARGE), ("PushObject", LARGE), ("PullObject", LARGE)],
 )
 def test_a_site_whose_request_is_withdrawn_goes_on_to_the_next(
-    link, site, tmp_path, monkeypatch, size, ended, call
+    superlink, site, tmp_path, monkeypatch, size, ended, call
 ):
     """As when it is late or the run is stopped: while it downloads, computes or uploads."""
-    grids, asked, original = [FleetGrid(link, lambda: None)], [], getattr(Fleet, call)
+    grids, asked, original = [FleetGrid(superlink, lambda: None)], [], getattr(Fleet, call)
 
     def withdraw_first(fleet, request):
         if not asked:
             if ended == "run":
                 grids[0].close()
-                grids.append(FleetGrid(link, lambda: None))
+                grids.append(FleetGrid(superlink, lambda: None))
             asked.extend(ask(grids[-1], fleet, 1))
         return original(fleet, request)
 
@@ -221,13 +228,13 @@ def test_a_site_whose_request_is_withdrawn_goes_on_to_the_next(
 
     def serve():
         with suppress(SystemExit):
-            SuperNode(site, tmp_path / "pulse").serve(answer)
+            SuperNode(site, tmp_path / "health").serve(answer)
         reached_the_next.set()
 
     reached_the_next = Event()
     monkeypatch.setattr(Fleet, call, withdraw_first)
     Thread(target=serve, daemon=True).start()
-    grids[0].push_messages([Message(content(size), wait_for(link.board.online)["a"], "query")])
+    grids[0].push_messages([Message(content(size), wait_for(superlink.state.online)["a"], "query")])
     assert reached_the_next.wait(600)
 
 

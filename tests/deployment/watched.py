@@ -22,9 +22,9 @@ def note_contact(event, arguments):
 
 
 def tap_the_server():
-    from hyperderm_server.deployment.gates import OuterGate
+    from hyperderm_server.deployment.flower.middleware import RouteFilter
 
-    enter = OuterGate.__call__
+    enter = RouteFilter.__call__
 
     async def tapped(self, scope, receive, send):
         async def receive_noted():
@@ -35,7 +35,7 @@ def tap_the_server():
         note("received", repr(scope["headers"]).encode())
         await enter(self, scope, receive_noted, send)
 
-    OuterGate.__call__ = tapped
+    RouteFilter.__call__ = tapped
 
 
 def hold_round_two():

@@ -21,8 +21,8 @@ from hyperderm_client.policy import Policy
 from hyperderm_client.secure_aggregation.keyring import open_keyring
 from hyperderm_client.secure_aggregation.ledger import SURVEY, Ledger
 from hyperderm_client.training.site_state import SiteState
-from hyperderm_server.deployment import enrolment
-from hyperderm_server.deployment.kit import ServerKit
+from hyperderm_server.deployment.provisioning import enrolment
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 from hyperderm_server.rounds.checkpoint import Checkpoint
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.running import report_comparison
@@ -77,8 +77,8 @@ def test_stored_kits_open_and_can_be_renewed(federation):
     assert str(site.address) == str(server.address) == "localhost:9092"
     assert site.authority == server.authority_file.read_text()
     assert site.private_key.curve.name == "secp384r1"
-    assert server.register.name_of(read_public_key(site.folder / "site.pub")) == "a"
-    assert len(server.register.revoked) == 1
+    assert server.allow_list.name_of(read_public_key(site.folder / "site.pub")) == "a"
+    assert len(server.allow_list.revoked) == 1
     assert not load_site_settings(site.site_file, federation).allow_unmasked
     enrolment.renew(server, port=9093)
     assert server.address.port == 9093

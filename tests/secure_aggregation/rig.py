@@ -5,9 +5,9 @@ from itertools import count
 
 import numpy as np
 from flwr.app import Error, Message
-from flwr.supercore.task_identity import TaskIdentity
 
 from hyperderm.calibration import Calibration
+from hyperderm.flower.identity import set_message_id, standalone_run
 from hyperderm.settings import Machine, Recipe
 from hyperderm.taxonomy import dermoscopy
 from hyperderm.training.seeds import derive_seed
@@ -33,7 +33,7 @@ class Wires:
     """`offline` sites get nothing. `tamper(sent)` may give a packet or fault to arrive instead."""
 
     def __init__(self, names, open_site):
-        TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
+        standalone_run()
         self.names, self.offline, self.tamper = list(names), set(), lambda sent: None
         self.sent, self.trips = [], []
         self._app = build_client_app(lambda name, context: open_site(name))
@@ -44,7 +44,7 @@ class Wires:
 
     def push_messages(self, messages):
         for message in messages:
-            message_id = vars(message.metadata)["_message_id"] = str(next(self._ids))
+            set_message_id(message, message_id := str(next(self._ids)))
             self._waiting[message_id] = message
         headers = [from_content(message.content).header for message in messages]
         reached = [header for header in headers if header["site"] not in self.offline]

@@ -13,10 +13,10 @@ from hyperderm.run.folder import RunFolder
 from hyperderm.settings import load_settings
 from hyperderm.wire.packet import from_content
 from hyperderm_server.rounds.checkpoint import Checkpoint
-from hyperderm_simulation import site_process
+from hyperderm_simulation.engines.local import site_process
+from hyperderm_simulation.engines.local.site_process import SiteProcess
 from hyperderm_simulation.preparation import prepare
 from hyperderm_simulation.runs import resume_run, start_run
-from hyperderm_simulation.site_process import SiteProcess
 from processes import all_ended, rounds_in, running, unshared, wait_until
 from support import SCRIPTS, hyperderm, tiny, tiny_options
 

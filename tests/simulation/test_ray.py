@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from hyperderm_simulation.ray_engine import private_environment, short_temporary_folder
+from hyperderm_simulation.engines.ray.launcher import private_environment, short_temporary_folder
 from processes import all_ended, loopback_only, rounds_in, running, wait_until
 from support import CHECKOUT, TINY, command, tiny_options
 
@@ -70,11 +70,11 @@ def test_flwr_run_in_the_checkout_with_flowers_default_two_nodes(synthetic_table
     run = tmp_path_factory.mktemp("run")
     overrides = " ".join(f"{key}={value}" for key, value in TINY.items())
     config = f'data="{synthetic_table}" out="{run}" set="{overrides}"'
-    keeper = [*loopback_only(), sys.executable, "-m", "hyperderm_simulation.keeper"]
+    reaper = [*loopback_only(), sys.executable, "-m", "hyperderm_simulation.engines.ray.reaper"]
     with (
         short_temporary_folder() as home,
         subprocess.Popen(
-            [*keeper, "flwr", "run", ".", "--stream", "--run-config", config],
+            [*reaper, "flwr", "run", ".", "--stream", "--run-config", config],
             cwd=CHECKOUT,
             env=private_environment(Path(home)),
             stdin=subprocess.PIPE,

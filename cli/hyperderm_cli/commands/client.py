@@ -42,9 +42,9 @@ def client(
     site_kit = SiteKit.open(kit)
     settings = load_site_settings(config or site_kit.site_file, data, overrides or (), taxonomy)
     if check:
-        from hyperderm_client.deployment.rehearsal import rehearse
+        from hyperderm_client.deployment.preflight import preflight
 
-        show("\n".join(rehearse(site_kit, settings)))
+        show("\n".join(preflight(site_kit, settings)))
         return
     from hyperderm.report import write_site_report
     from hyperderm_client.deployment.service import serve

@@ -30,7 +30,7 @@ def compare(
     """
     from hyperderm.settings import load_settings
     from hyperderm_simulation.comparison.plan import make_plan, parse_vary
-    from hyperderm_simulation.forking import preload
+    from hyperderm_simulation.engines.local.forking import preload
 
     flags = {"data": data, "taxonomy": taxonomy, "seed": seed, "rounds": rounds}
     settings = load_settings(config, overrides or (), **flags)

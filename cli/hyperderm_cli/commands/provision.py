@@ -26,7 +26,7 @@ def provision(
     ] = False,
 ) -> None:
     """Found a federation: write a kit for the server and one for each site."""
-    from hyperderm_server.deployment import enrolment
+    from hyperderm_server.deployment.provisioning import enrolment
 
     if keep and enrolment.holds_federation(kits):
         log.info("%s already holds a federation.", kits)
@@ -47,8 +47,8 @@ def add_site(
     ] = None,
 ) -> None:
     """Enrol one more site. The server need not restart."""
-    from hyperderm_server.deployment import enrolment
-    from hyperderm_server.deployment.kit import ServerKit
+    from hyperderm_server.deployment.provisioning import enrolment
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     server_kit = ServerKit.open(kit)
     folder = out or enrolment.site_folder(server_kit, name)
@@ -59,8 +59,8 @@ def add_site(
 
 def revoke_site(kit: options.ServerKitFolder, name: SiteName) -> None:
     """Withdraw a site's key, at once and for good."""
-    from hyperderm_server.deployment import enrolment
-    from hyperderm_server.deployment.kit import ServerKit
+    from hyperderm_server.deployment.provisioning import enrolment
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     enrolment.revoke_site(ServerKit.open(kit), name)
     log.info("Revoked the key of %s.", name)
@@ -73,7 +73,7 @@ def renew(
 ) -> None:
     """Issue a new certificate for the server. Sites keep their kits."""
     from hyperderm_server.deployment import certificates, enrolment
-    from hyperderm_server.deployment.kit import ServerKit
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     server_kit = ServerKit.open(kit)
     enrolment.renew(server_kit, host, port)

@@ -18,8 +18,8 @@ def server(
     ] = None,
 ) -> None:
     """Run the federation's server until it is stopped."""
-    from hyperderm_server.deployment.control import Control
-    from hyperderm_server.deployment.kit import ServerKit
+    from hyperderm_server.deployment.jobs.control import Control
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     control = Control(ServerKit.open(kit))
     with control.serving():  # Before the slow imports, so that `submit` finds it at once.
@@ -30,9 +30,9 @@ def server(
 
 def status(kit: options.ServerKitFolder, json: options.Json = False) -> None:
     """List the sites that are online, and the current run. Fails if no server runs."""
-    from hyperderm_server.deployment.control import Control
-    from hyperderm_server.deployment.kit import ServerKit
-    from hyperderm_server.deployment.status import read_status
+    from hyperderm_server.deployment.jobs.control import Control
+    from hyperderm_server.deployment.jobs.status import read_status
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     found = read_status(Control(ServerKit.open(kit)))
     if json:

@@ -22,24 +22,24 @@ def submit(
 ) -> None:
     """Train on the real sites. The run goes on if this command is disconnected."""
     from hyperderm.settings import load_settings
-    from hyperderm_server.deployment.control import Control
-    from hyperderm_server.deployment.kit import ServerKit
+    from hyperderm_server.deployment.jobs.control import Control
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     settings = load_settings(config, overrides or (), taxonomy=taxonomy, seed=seed, rounds=rounds)
     control = Control(ServerKit.open(kit))
     control.require_server()
     from hyperderm_cli.score_table import show_result
-    from hyperderm_server.deployment.submission import submit_run
+    from hyperderm_server.deployment.jobs.submission import submit_run
 
     show_result(submit_run(control, settings, out, wait))
 
 
 def stop(kit: options.ServerKitFolder) -> None:
     """End the federation's current run. `hyperderm resume RUN` goes on with it."""
-    from hyperderm_server.deployment.control import Control
-    from hyperderm_server.deployment.kit import ServerKit
+    from hyperderm_server.deployment.jobs.control import Control
+    from hyperderm_server.deployment.provisioning.kit import ServerKit
 
-    if order := Control(ServerKit.open(kit)).stop():
-        log.info("Stopped. Go on with: hyperderm resume %s", order.run)
+    if submission := Control(ServerKit.open(kit)).stop():
+        log.info("Stopped. Go on with: hyperderm resume %s", submission.run)
     else:
         log.info("No run is in progress.")

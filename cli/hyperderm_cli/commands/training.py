@@ -67,7 +67,7 @@ def resume(
     from hyperderm.run.folder import RunFolder
     from hyperderm_cli.score_table import show_result
     from hyperderm_simulation.comparison.folder import ComparisonFolder
-    from hyperderm_simulation.forking import preload
+    from hyperderm_simulation.engines.local.forking import preload
 
     if overrides and not (amended := RunFolder.open(run)).is_finished():
         amended.amend(overrides)
@@ -80,7 +80,7 @@ def resume(
         return
     folder = RunFolder.open(run)
     if folder.job.engine == "deployment" and not folder.is_finished():
-        from hyperderm_server.deployment.submission import resume_submitted
+        from hyperderm_server.deployment.jobs.submission import resume_submitted
 
         resume_submitted(folder)
         show_result(folder)
@@ -97,7 +97,7 @@ def resume(
 def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralized: bool) -> None:
     from hyperderm.run.folder import RunFolder
     from hyperderm_cli.score_table import show_result
-    from hyperderm_simulation.forking import preload
+    from hyperderm_simulation.engines.local.forking import preload
 
     if out:
         RunFolder.vacant(out)  # refused before the slow imports

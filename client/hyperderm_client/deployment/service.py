@@ -50,7 +50,7 @@ def serve(kit: SiteKit, settings: SiteSettings, state: Path, report: Reporter) -
         raise InputError(f"a client already runs with {state}; stop it first") from None
     with held:
         app = _client_app(settings, state, report)
-        node = SuperNode(kit, pulse_file=state / "connected")
+        node = SuperNode(kit, health_file=state / "connected")
         node.serve(lambda request: _answer(app, request, state / "audit.jsonl"))
 
 

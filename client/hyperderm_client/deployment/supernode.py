@@ -16,8 +16,8 @@ from flwr.app import Message
 
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
-from hyperderm_client.deployment.diagnosis import Kind, diagnose
-from hyperderm_client.deployment.fleet import Fleet
+from hyperderm_client.deployment.connection_errors import Kind, explain
+from hyperderm_client.deployment.flower.fleet import Fleet
 from hyperderm_client.deployment.kit import SiteKit
 
 HEARTBEAT_S = 3
@@ -31,24 +31,24 @@ def check_connection(kit: SiteKit) -> str:
         try:
             fleet.join()
         except httpx.HTTPError as error:
-            kind, text = diagnose(error, kit.address)
+            kind, text = explain(error, kit.address)
             raise (RunError if kind is Kind.OUTAGE else InputError)(text) from None
         return fleet.name
 
 
 class SuperNode:
-    def __init__(self, kit: SiteKit, pulse_file: Path) -> None:
-        """`pulse_file` is touched whenever the server hears this site, for health checks."""
+    def __init__(self, kit: SiteKit, health_file: Path) -> None:
+        """`health_file` is touched whenever the server hears this site, for health checks."""
         self._server = kit.address
         self._fleet = Fleet(kit, session=secrets.token_hex(16))
-        self._pulse_file = pulse_file
+        self._health_file = health_file
         self._joined = False
         self._unsent: Message | None = None
-        self._trouble: str | None = None
+        self._failure: str | None = None
 
     def serve(self, answer: Callable[[Message], Message]) -> None:
         """Answer the server's requests until it refuses this site or the process is stopped."""
-        threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
         try:
             while True:
                 try:
@@ -61,7 +61,7 @@ class SuperNode:
     def _step(self, answer: Callable[[Message], Message]) -> None:
         if not self._joined:
             self._fleet.join()
-            self._joined, self._trouble = True, None
+            self._joined, self._failure = True, None
             log.info("Connected to %s as site %s.", self._server, self._fleet.name)
         elif self._unsent:
             if self._fleet.send(self._unsent):
@@ -72,8 +72,8 @@ class SuperNode:
             self._unsent = answer(request)
         else:
             time.sleep(_IDLE_S)
-        if self._trouble:
-            self._trouble = None
+        if self._failure:
+            self._failure = None
             log.info("The server can be reached again.")
 
     def _recover(self, error: httpx.HTTPError) -> None:
@@ -83,28 +83,28 @@ class SuperNode:
             self._unsent = None
             self._joined = status == httpx.codes.FORBIDDEN
             return
-        kind, text = diagnose(error, self._server)
+        kind, text = explain(error, self._server)
         # A site that has been connected waits for a lapsed certificate to be renewed.
-        if kind is Kind.REFUSAL or (kind is Kind.MISTRUST and not self._fleet.node.node_id):
+        if kind is Kind.REFUSED or (kind is Kind.UNTRUSTED and not self._fleet.node.node_id):
             raise InputError(text) from None
-        if text != self._trouble:
+        if text != self._failure:
             log.warning("Trying again: %s.", text)
-        self._trouble = text
+        self._failure = text
         time.sleep(RETRY_S)
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while True:
             if self._joined:
-                with suppress(httpx.HTTPError, OSError):  # The main loop meets the same trouble.
-                    self._fleet.beat()
-                    self._pulse_file.touch()
+                with suppress(httpx.HTTPError, OSError):  # The main loop meets the same failure.
+                    self._fleet.send_heartbeat()
+                    self._health_file.touch()
             time.sleep(HEARTBEAT_S)
 
     def _leave(self) -> None:
         """Say goodbye, so that a round need not wait for the heartbeat to lapse."""
         was_joined, self._joined = self._joined, False
-        if was_joined and not self._trouble:
+        if was_joined and not self._failure:
             with suppress(httpx.HTTPError):
                 self._fleet.leave()
         with suppress(OSError):
-            self._pulse_file.unlink()
+            self._health_file.unlink()

@@ -12,7 +12,7 @@ from hyperderm.storage.files import write_atomically
 SITE_FILE = "site.yaml"
 
 
-class Record(BaseModel, frozen=True):
+class JsonFile(BaseModel, frozen=True):
     """A small JSON file that one command writes and another reads."""
 
     @classmethod
@@ -27,7 +27,7 @@ class Record(BaseModel, frozen=True):
         write_atomically(path, self.model_dump_json(indent=2) + "\n")
 
 
-class Address(Record, frozen=True):
+class Address(JsonFile, frozen=True):
     host: str = Field(pattern=r"^[\w.:-]+$")
     port: int = Field(ge=1, le=65535)
 

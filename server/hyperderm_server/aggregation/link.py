@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from flwr.app import ArrayRecord, Message
-from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from hyperderm.wire.faults import Fault
@@ -82,8 +81,6 @@ class Link:
             return Fault.MALFORMED
 
 
-_FAULTS = {fault.value: fault for fault in Fault} | {
-    ErrorCode.NODE_UNAVAILABLE: Fault.OFFLINE,
-    ErrorCode.MESSAGE_UNAVAILABLE: Fault.LATE,
-    ErrorCode.REPLY_MESSAGE_UNAVAILABLE: Fault.LATE,
-}
+# The numbers in the errors that a SuperLink makes up. Flower has no public names for them.
+FLOWER_FAULTS = {3: Fault.LATE, 4: Fault.LATE, 5: Fault.OFFLINE}
+_FAULTS = {fault.value: fault for fault in Fault} | FLOWER_FAULTS

@@ -9,7 +9,6 @@ from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_simulation import forking
 from hyperderm_simulation.comparison.analysis import analyse
 from hyperderm_simulation.comparison.arms import Arm, Trial, fingerprint, trials_of
 from hyperderm_simulation.comparison.exports import write_tables
@@ -18,6 +17,7 @@ from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
 from hyperderm_simulation.comparison.page import write_page
 from hyperderm_simulation.comparison.plan import Plan
 from hyperderm_simulation.comparison.tables import arm_name
+from hyperderm_simulation.engines.local import forking
 from hyperderm_simulation.preparation import DealtData, check_settings
 from hyperderm_simulation.runs import resume_run, start_run
 

@@ -105,5 +105,6 @@ def test_a_file_of_the_user_is_not_overwritten(synthetic_table, tmp_path):
 
 
 def test_the_package_imports_without_torch():
-    code = "import sys, hyperderm_simulation.forking; assert 'torch' not in sys.modules"
+    cheap = "hyperderm_simulation.engines.local.forking"
+    code = f"import sys, {cheap}; assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -14,19 +14,19 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from hyperderm.deployment.kit import Record
+from hyperderm.deployment.kit import JsonFile
 from hyperderm.errors import InputError, RunError
-from hyperderm_server.deployment.kit import ServerKit
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 
 # A server takes its lock within a second or two of being started.
 _STARTING_S = 10
 # The server looks for a stop whenever it talks to the sites, but not during a warm start.
 _STOPPING_S = 120
 
-Kept = TypeVar("Kept", bound=Record)
+Stored = TypeVar("Stored", bound=JsonFile)
 
 
-class Order(Record, frozen=True):
+class Submission(JsonFile, frozen=True):
     """A run that the server is to take to its end."""
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
@@ -36,7 +36,7 @@ class Order(Record, frozen=True):
     stop: bool = False
 
 
-class Presence(Record, frozen=True):
+class OnlineSites(JsonFile, frozen=True):
     online: tuple[str, ...] = ()
 
 
@@ -45,8 +45,8 @@ class Control:
         self.kit = kit
         self._folder = kit.folder / "control"
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        self._order_file = self._folder / "order.json"
-        self._presence_file = self._folder / "online.json"
+        self._submission_file = self._folder / "order.json"
+        self._online_file = self._folder / "online.json"
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -56,7 +56,7 @@ class Control:
         except Timeout:
             raise InputError(f"a server already runs with {self.kit.folder}") from None
         with held:
-            self.announce(Presence())
+            self.announce(OnlineSites())
             yield
 
     def server_runs(self) -> bool:
@@ -72,61 +72,63 @@ class Control:
         if not self.wait_for_server(_STARTING_S):
             raise InputError(f"no server runs; start `hyperderm server {self.kit.folder}`")
 
-    def announce(self, presence: Presence) -> None:
-        presence.write(self._presence_file)
+    def announce(self, sites: OnlineSites) -> None:
+        sites.write(self._online_file)
 
     def online(self) -> tuple[str, ...]:
-        return (_read(Presence, self._presence_file) or Presence()).online
+        return (_read(OnlineSites, self._online_file) or OnlineSites()).online
 
-    def order(self) -> Order | None:
-        return _read(Order, self._order_file)
+    def submission(self) -> Submission | None:
+        return _read(Submission, self._submission_file)
 
     def check_idle(self) -> None:
-        if order := self.order():
+        if submission := self.submission():
             raise InputError(
-                f"the server is busy with {order.run}; "
+                f"the server is busy with {submission.run}; "
                 f"wait, or run `hyperderm stop {self.kit.folder}`"
             )
 
     @contextmanager
-    def posting(self, order: Order) -> Iterator[None]:
-        """Hand over an order when the block ends. A busy server refuses it before the block."""
+    def posting(self, submission: Submission) -> Iterator[None]:
+        """Hand over a submission when the block ends. A busy server refuses it before the block."""
         with self._lock("order"):
             self.check_idle()
             yield
-            order.write(self._order_file)
+            submission.write(self._submission_file)
 
-    def post(self, order: Order) -> None:
-        with self.posting(order):
+    def post(self, submission: Submission) -> None:
+        with self.posting(submission):
             pass
 
-    def stop(self) -> Order | None:
+    def stop(self) -> Submission | None:
         """End the current run, if there is one. It can be resumed."""
         with self._lock("order"):
-            if not (order := self.order()):
+            if not (submission := self.submission()):
                 return None
-            order.model_copy(update={"stop": True}).write(self._order_file)
-        self.wait_until_done(order)
-        return order
+            submission.model_copy(update={"stop": True}).write(self._submission_file)
+        self.wait_until_done(submission)
+        return submission
 
-    def wait_until_done(self, order: Order) -> None:
-        if not _within(_STOPPING_S, lambda: not (self.is_pending(order) and self.server_runs())):
-            raise RunError(f"the server has not let go of {order.run}; restart it")
-        if self.is_pending(order):  # No server is left to do so.
+    def wait_until_done(self, submission: Submission) -> None:
+        if not _within(
+            _STOPPING_S, lambda: not (self.is_pending(submission) and self.server_runs())
+        ):
+            raise RunError(f"the server has not let go of {submission.run}; restart it")
+        if self.is_pending(submission):  # No server is left to do so.
             self.conclude()
 
     def conclude(self) -> None:
         with self._lock("order"):
-            self._order_file.unlink(missing_ok=True)
+            self._submission_file.unlink(missing_ok=True)
 
-    def is_pending(self, order: Order) -> bool:
-        return (current := self.order()) is not None and current.id == order.id
+    def is_pending(self, submission: Submission) -> bool:
+        return (current := self.submission()) is not None and current.id == submission.id
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self._folder / f"{name}.lock")
 
 
-def _read(kind: type[Kept], path: Path) -> Kept | None:
+def _read(kind: type[Stored], path: Path) -> Stored | None:
     with suppress(FileNotFoundError):
         return kind.read(path)
     return None

@@ -19,7 +19,7 @@ _WAIVERS = {
 }
 
 
-def rehearse(kit: SiteKit, settings: SiteSettings) -> list[str]:
+def preflight(kit: SiteKit, settings: SiteSettings) -> list[str]:
     """The lines of the verdict. Raises what would stop this site from taking part."""
     device = choose_device(settings)
     # A run reads the labels against the server's tree, never against one made from the data.

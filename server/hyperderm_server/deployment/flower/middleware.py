@@ -5,12 +5,8 @@ sites use. Here that port gives out seven routes of the fleet API, and control h
 """
 
 import asyncio
-from contextvars import ContextVar
-from datetime import datetime
 
 from flwr.proto import fleet_pb2
-from flwr.supercore.date import now
-from flwr.superlink.routers.fleet import node_auth
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,8 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hyperderm.deployment import handshake
 from hyperderm.deployment.handshake import Refusal
 from hyperderm.progress import log
-from hyperderm_server.deployment.kit import ServerKit
-from hyperderm_server.deployment.switchboard import Switchboard
+from hyperderm_server.deployment.flower.authentication import note_arrival
+from hyperderm_server.deployment.flower.link_state import LinkState
+from hyperderm_server.deployment.flower.notifier import Notifier
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 
 # Flower cuts arrays into pieces of 5 MiB.
 MAX_REQUEST_BYTES = 6 * 2**20
@@ -36,23 +34,19 @@ FLEET_ROUTES = frozenset(
     )
 )
 
-# Flower takes a signature for 5 minutes, and looks at it after the upload, which may take longer.
-_arrival = ContextVar[datetime]("arrival")
-vars(node_auth)["now"] = lambda: _arrival.get(now())
 
-
-class OuterGate:
+class RouteFilter:
     """Before Flower reads a request: is it for the fleet API, and small enough?"""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        _arrival.set(now())
-        await (self._objection(scope) or self._app)(scope, receive, send)
+        note_arrival()
+        await (self._rejection(scope) or self._app)(scope, receive, send)
 
     @staticmethod
-    def _objection(scope: Scope) -> Response | None:
+    def _rejection(scope: Scope) -> Response | None:
         if scope["path"] not in FLEET_ROUTES or scope["method"] != "POST":
             return _error(404, "This port serves only the fleet API.")
         headers = Headers(scope=scope)
@@ -63,28 +57,11 @@ class OuterGate:
         return None
 
 
-class Bell:
-    """Wakes the requests that wait for work. Any thread may ring it."""
-
-    def __init__(self) -> None:
-        self._waiting: set[asyncio.Future[None]] = set()
-
-    def ring(self) -> None:
-        for waiter in self._waiting.copy():
-            waiter.get_loop().call_soon_threadsafe(waiter.cancel)
-
-    def listen(self) -> asyncio.Future[None]:
-        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.add(waiter)
-        waiter.add_done_callback(self._waiting.discard)
-        return waiter
-
-
-class InnerGate:
+class SiteAccess:
     """After Flower has checked that the sender holds the key which the request names."""
 
-    def __init__(self, app: ASGIApp, kit: ServerKit, board: Switchboard, bell: Bell) -> None:
-        self._app, self._kit, self._board, self._bell = app, kit, board, bell
+    def __init__(self, app: ASGIApp, kit: ServerKit, state: LinkState, notifier: Notifier) -> None:
+        self._app, self._kit, self._state, self._notifier = app, kit, state, notifier
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         match request := scope["state"]["protobuf_request"]:
@@ -99,29 +76,29 @@ class InnerGate:
         await self._app(scope, receive, send)
 
     async def _admit(self, key: str, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, register = Headers(scope=scope), self._kit.register
-        name, session = register.name_of(key), headers.get(handshake.SESSION_HEADER)
+        headers, allow_list = Headers(scope=scope), self._kit.allow_list
+        name, session = allow_list.name_of(key), headers.get(handshake.SESSION_HEADER)
         answer: ASGIApp
         if name is None:
             answer = _refusal(
-                Refusal.REVOKED_KEY if key in register.revoked else Refusal.UNKNOWN_KEY
+                Refusal.REVOKED_KEY if key in allow_list.revoked else Refusal.UNKNOWN_KEY
             )
         elif headers.get(handshake.VERSION_HEADER) != handshake.VERSION:
             log.warning("Site %s was turned away: it runs another version of hyperderm", name)
             answer = _refusal(Refusal.OTHER_VERSION)
-        elif session in self._board.replaced_sessions:
+        elif session in self._state.replaced_sessions:
             answer = _refusal(Refusal.REPLACED)
         else:
             if session:
-                self._board.seat(name, key, session)
+                self._state.connect(name, key, session)
             answer = _with_name(self._app if session else _without_activating, name)
         await answer(scope, receive, send)
 
     async def _wait_for_work(self, node_id: int) -> None:
-        rung = self._bell.listen()
-        if not self._board.get_message_ins(node_id, limit=1):
-            await asyncio.wait([rung], timeout=handshake.HOLD_S)
-        rung.cancel()
+        notified = self._notifier.listen()
+        if not self._state.get_message_ins(node_id, limit=1):
+            await asyncio.wait([notified], timeout=handshake.HOLD_S)
+        notified.cancel()
 
 
 def _is_own_reply(request: fleet_pb2.PushMessagesRequest) -> bool:
@@ -137,7 +114,7 @@ def _is_own_reply(request: fleet_pb2.PushMessagesRequest) -> bool:
 
 
 async def _without_activating(scope: Scope, receive: Receive, send: Send) -> None:
-    """Answer a test of the connection, which must not unseat the site's running client."""
+    """Answer a test of the connection, which must not disconnect the site's running client."""
     scope["state"]["protobuf_response"] = fleet_pb2.ActivateNodeResponse()
     await Response()(scope, receive, send)
 

@@ -1,4 +1,4 @@
-"""The server's kit: the federation's keys, and the register of who belongs to it."""
+"""The server's kit: the federation's keys, and the allow-list of who belongs to it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +7,11 @@ from typing import Self
 
 from filelock import FileLock
 
-from hyperderm.deployment.kit import Kit, Record
+from hyperderm.deployment.kit import JsonFile, Kit
 from hyperderm.errors import InputError
 
 
-class Register(Record, frozen=True):
+class AllowList(JsonFile, frozen=True):
     """The only source of sites' names: a key is a site because it stands here."""
 
     sites: dict[str, str]
@@ -27,7 +27,7 @@ class ServerKit(Kit):
     @classmethod
     def open(cls, folder: Path) -> Self:
         kit = cls(folder.resolve())
-        if not kit.register_file.is_file():
+        if not kit.allow_list_file.is_file():
             raise InputError(
                 f"{folder} is not a server's kit; give the KITS/server of `hyperderm provision`"
             )
@@ -48,16 +48,16 @@ class ServerKit(Kit):
         return self.folder / "server.key"
 
     @property
-    def register_file(self) -> Path:
+    def allow_list_file(self) -> Path:
         return self.folder / "sites.json"
 
     @property
-    def register(self) -> Register:
-        return Register.read(self.register_file)
+    def allow_list(self) -> AllowList:
+        return AllowList.read(self.allow_list_file)
 
     @contextmanager
-    def edit_register(self) -> Iterator[Register]:
+    def edit_allow_list(self) -> Iterator[AllowList]:
         with FileLock(self.folder / "sites.lock"):
-            register = self.register
-            yield register
-            register.write(self.register_file)
+            allow_list = self.allow_list
+            yield allow_list
+            allow_list.write(self.allow_list_file)

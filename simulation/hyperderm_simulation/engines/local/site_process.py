@@ -18,8 +18,8 @@ from hyperderm import plugins
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
 from hyperderm.wire.faults import Fault
-from hyperderm_simulation import forking
 from hyperderm_simulation.apps import client_app, context_for
+from hyperderm_simulation.engines.local import forking
 
 _HUNG_UP = (EOFError, OSError, pickle.UnpicklingError)
 
@@ -45,9 +45,9 @@ class SiteProcess:
         overrun.start()
         try:
             arrays = message.content.pop("arrays")
-            _send(self._line, (message, None if arrays is self._held else arrays))
+            _send(self._socket, (message, None if arrays is self._held else arrays))
             self._held = arrays
-            reply: Message = _receive(self._line)
+            reply: Message = _receive(self._socket)
         except _HUNG_UP:
             self.wait()
             overrun.join(0.1)
@@ -64,13 +64,13 @@ class SiteProcess:
 
     def wait(self) -> None:
         self._process.join()
-        self._line.close()
+        self._socket.close()
 
     def _start(self) -> None:
         with self._starting:
             if not self._stopped:
-                self._line, theirs = socket.socketpair()
-                self._line.settimeout(None)  # whatever default the caller's program has set
+                self._socket, theirs = socket.socketpair()
+                self._socket.settimeout(None)  # whatever default the caller's program has set
                 self._held = None
                 self._process = forking.start(
                     _serve, theirs, self._run_path, self._plugins, dict(os.environ)
@@ -85,30 +85,30 @@ class _SitesLog(logging.FileHandler):
 
 
 def _serve(
-    line: socket.socket, run_path: Path, packed_plugins: bytes, environment: dict[str, str]
+    connection: socket.socket, run_path: Path, packed_plugins: bytes, environment: dict[str, str]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)  # the forking process may be older than the parent's values
     log.addHandler(_SitesLog(RunFolder(run_path).sites_log, delay=True))
     plugins.unpack(packed_plugins)
-    line.settimeout(None)
+    connection.settimeout(None)
     context, held = context_for(run_path), ArrayRecord()
     with suppress(*_HUNG_UP):
         while True:
-            message, arrays = _receive(line)
+            message, arrays = _receive(connection)
             message.content["arrays"] = held = held if arrays is None else arrays
-            _send(line, client_app(message, context))
+            _send(connection, client_app(message, context))
 
 
-def _send(line: socket.socket, parcel: object) -> None:
+def _send(connection: socket.socket, value: object) -> None:
     """Streamed: multiprocessing's own pipes copy a large message several times over."""
-    with line.makefile("wb") as stream:
-        pickle.dump(parcel, stream)
+    with connection.makefile("wb") as stream:
+        pickle.dump(value, stream)
 
 
-def _receive(line: socket.socket) -> Any:
-    with line.makefile("rb") as stream:  # the ends take turns, so this cannot read too far
+def _receive(connection: socket.socket) -> Any:
+    with connection.makefile("rb") as stream:  # the ends take turns, so this cannot read too far
         return pickle.load(stream)
 
 

@@ -1,7 +1,7 @@
 """The SuperLink's state: who is connected, and the messages on their way.
 
-It lives in memory. The register and the run's checkpoint are on disk, and a restarted server
-needs nothing else. Flower does not export these classes, hence the pin on its minor version.
+It lives in memory. The allow-list and the run's checkpoint are on disk, and a restarted server
+needs nothing else.
 """
 
 import time
@@ -9,58 +9,62 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from flwr.app import Message
-from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, NodeStatus, TaskType
 from flwr.supercore.object_store import NoObjectInStoreError
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.federation import NoOpFederationManager
 
-from hyperderm.deployment.parcels import Parcel, content_ids, unpack
-from hyperderm_server.deployment.kit import Register
+from hyperderm.flower.identity import Run, send_as_server_app
+from hyperderm.flower.message_codec import EncodedMessage, content_ids, decode
+from hyperderm_server.deployment.provisioning.kit import AllowList
 
 
 @dataclass(frozen=True)
-class _Seat:
+class _Connection:
     key: str
     node_id: int
     session: str
 
 
-class Switchboard(InMemoryLinkState):
+class LinkState(InMemoryLinkState):
     def __init__(self) -> None:
         super().__init__(NoOpFederationManager(), InMemoryObjectStore())
-        self._seats: dict[str, _Seat] = {}
+        self._connections: dict[str, _Connection] = {}
         self.replaced_sessions: set[str] = set()
 
-    def seat(self, name: str, key: str, session: str) -> None:
+    def connect(self, name: str, key: str, session: str) -> int:
         """Give a site a new node id, so that what its last process was asked fails at once."""
         with self.lock:
-            if name in self._seats and (earlier := self._unseat(name).session) != session:
+            if name in self._connections and (earlier := self.disconnect(name).session) != session:
                 self.replaced_sessions.add(earlier)
             node_id = self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key.encode(), 0)
-            self._seats[name] = _Seat(key, node_id, session)
+            self._connections[name] = _Connection(key, node_id, session)
+        return node_id
 
-    def unseat_revoked(self, register: Register) -> list[str]:
+    def disconnect_revoked(self, allow_list: AllowList) -> list[str]:
         with self.lock:
-            revoked = [n for n, seat in self._seats.items() if register.sites.get(n) != seat.key]
+            revoked = [
+                n for n, each in self._connections.items() if allow_list.sites.get(n) != each.key
+            ]
             for name in revoked:
-                self._unseat(name)
+                self.disconnect(name)
         return revoked
 
-    def _unseat(self, name: str) -> _Seat:
-        seat = self._seats.pop(name)
-        del self.nodes[seat.node_id], self.node_public_key_to_node_id[seat.key.encode()]
-        return seat
+    def disconnect(self, name: str) -> _Connection:
+        with self.lock:
+            connection = self._connections.pop(name)
+            del self.nodes[connection.node_id]
+            del self.node_public_key_to_node_id[connection.key.encode()]
+        return connection
 
     def online(self) -> dict[str, int]:
         """Name to node id of the sites whose heartbeat is heard."""
         with self.lock:
             heard = {node.node_id for node in self.get_node_info(statuses=[NodeStatus.ONLINE])}
-            seats = sorted(self._seats.items())
-        return {name: seat.node_id for name, seat in seats if seat.node_id in heard}
+            connections = sorted(self._connections.items())
+        return {name: each.node_id for name, each in connections if each.node_id in heard}
 
     def get_message_ins(
         self, node_id: int, limit: int | None, *, run_id: int | None = None
@@ -88,14 +92,14 @@ class Switchboard(InMemoryLinkState):
                 upload.expires_at = datetime.max.replace(tzinfo=UTC)
             return super().store_object(run_id, session_id, object_id, object_content)
 
-    def post(self, parcel: Parcel) -> None:
+    def post(self, encoded: EncodedMessage) -> None:
         """Queue a message for its node, unless that node is gone."""
         with self.lock:
-            if self.store_message_ins(parcel.envelope):
-                run_id = parcel.envelope.metadata.run_id
-                missing = self.object_store.preregister(run_id, parcel.tree)
-                for object_id in parcel.objects.keys() & missing:
-                    self.object_store.put(object_id, parcel.objects[object_id].deflate())
+            if self.store_message_ins(encoded.envelope):
+                run_id = encoded.envelope.metadata.run_id
+                missing = self.object_store.preregister(run_id, encoded.tree)
+                for object_id in encoded.objects.keys() & missing:
+                    self.object_store.put(object_id, encoded.objects[object_id].deflate())
 
     def whole_reply(self, message_id: str) -> Message | None:
         """The reply to a message, once all of it is here. Raises ValueError if it is malformed."""
@@ -107,7 +111,7 @@ class Switchboard(InMemoryLinkState):
             except NoObjectInStoreError as error:
                 raise ValueError("the reply has no objects") from error
             objects = {each: self.object_store.get(each) or b"" for each in content_ids(tree)}
-        return unpack(envelope, tree, objects) if all(objects.values()) else None
+        return decode(envelope, tree, objects) if all(objects.values()) else None
 
     def _reply_envelope(self, message_id: str) -> Message | None:
         reply_id = self.message_ins_id_to_message_res_id.get(message_id)
@@ -135,6 +139,5 @@ class Switchboard(InMemoryLinkState):
         self.activate_task(run.primary_task_id)
         # Without a token the task needs no heartbeat: it cannot outlive the SuperLink's process.
         del self.task_token_store[run.primary_task_id]
-        TaskIdentity.run_id, TaskIdentity.task_id = run_id, run.primary_task_id
-        TaskIdentity.node_id = SUPERLINK_NODE_ID
+        send_as_server_app(run_id, run.primary_task_id)
         return run

@@ -18,7 +18,7 @@ from hyperderm.deployment.keys import read_secret
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.storage.files import write_atomically
-from hyperderm_server.deployment.kit import ServerKit
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 
 AUTHORITY_DAYS = 20 * 365
 SERVER_DAYS = 2 * 365

@@ -61,19 +61,19 @@ def run_on_ray(sites: SimulatedSites) -> None:
             _APP.format(run=json.dumps(str(run.path), ensure_ascii=False))
         )
         command = ["flwr", "run", str(app), "--stream", "--federation-config", _resources(sites)]
-        # Leaving the block closes the keeper's input, and waits while it ends all that it started.
+        # Leaving the block closes the reaper's input, and waits while it ends all that it started.
         with subprocess.Popen(
-            [sys.executable, "-m", "hyperderm_simulation.keeper", *command],
+            [sys.executable, "-m", "hyperderm_simulation.engines.ray.reaper", *command],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             env=private_environment(Path(home)),
             start_new_session=True,
-        ) as keeper:
+        ) as reaper:
             try:
-                relay(run, lambda: keeper.poll() is None, position)
+                relay(run, lambda: reaper.poll() is None, position)
             except KeyboardInterrupt:
-                keeper.communicate()
+                reaper.communicate()
                 raise
 
 

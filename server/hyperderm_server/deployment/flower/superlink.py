@@ -1,4 +1,4 @@
-"""Flower's SuperLink behind its gates, served over TLS from a thread of this process."""
+"""Flower's SuperLink behind our middleware, served over TLS from a thread of this process."""
 
 import ipaddress
 import logging
@@ -15,23 +15,32 @@ from hyperderm.deployment.handshake import SLOWEST_BYTES_PER_S
 from hyperderm.deployment.keys import read_secret
 from hyperderm.deployment.kit import Address
 from hyperderm.errors import InputError
-from hyperderm_server.deployment.gates import MAX_REQUEST_BYTES, Bell, InnerGate, OuterGate
-from hyperderm_server.deployment.kit import ServerKit
-from hyperderm_server.deployment.switchboard import Switchboard
+from hyperderm_server.deployment.flower.authentication import require_authentication
+from hyperderm_server.deployment.flower.link_state import LinkState
+from hyperderm_server.deployment.flower.middleware import (
+    FLEET_ROUTES,
+    MAX_REQUEST_BYTES,
+    RouteFilter,
+    SiteAccess,
+)
+from hyperderm_server.deployment.flower.notifier import Notifier
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 
 
 class SuperLink:
     def __init__(self, kit: ServerKit, listen: str | None = None) -> None:
-        self.board, self.bell = Switchboard(), Bell()
+        self.state, self.notifier = LinkState(), Notifier()
         self._kit = kit
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._certificate = b""
         self.load_certificate()
+        flower = self._flower_app()
+        self.state_factory = flower.state.linkstate_factory
+        app = RouteFilter(flower)
+        require_authentication(app, self.state, FLEET_ROUTES)
         self._socket = _listen(kit.address, listen)
-        app = self._flower_app()
-        self.state_factory = app.state.linkstate_factory
         config = uvicorn.Config(
-            OuterGate(app),
+            app,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -69,10 +78,10 @@ class SuperLink:
     def _flower_app(self) -> Starlette:
         logging.getLogger("flwr").setLevel(logging.CRITICAL)  # It reports every request.
         app = create_app()
-        app.state.linkstate_factory.state_instance = self.board
+        app.state.linkstate_factory.state_instance = self.state
         app.state.enable_supernode_auth = True
         # Last in the list is innermost: behind Flower's authentication.
-        app.user_middleware.append(Middleware(InnerGate, self._kit, self.board, self.bell))
+        app.user_middleware.append(Middleware(SiteAccess, self._kit, self.state, self.notifier))
         return app
 
 

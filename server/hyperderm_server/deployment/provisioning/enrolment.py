@@ -10,8 +10,11 @@ from hyperderm.deployment.keys import make_key, read_public_key
 from hyperderm.deployment.kit import SITE_FILE, Address, Kit
 from hyperderm.errors import InputError
 from hyperderm.storage.files import write_atomically
-from hyperderm_server.deployment.certificates import create_authority, issue_certificate
-from hyperderm_server.deployment.kit import Register, ServerKit
+from hyperderm_server.deployment.provisioning.certificates import (
+    create_authority,
+    issue_certificate,
+)
+from hyperderm_server.deployment.provisioning.kit import AllowList, ServerKit
 
 _SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*")
@@ -28,14 +31,14 @@ def provision(kits: Path, host: str, port: int, names: Sequence[str]) -> ServerK
     _begin_kit(kit, address)
     create_authority(kit)
     issue_certificate(kit, host)
-    Register(sites={}, revoked=[]).write(kit.register_file)
+    AllowList(sites={}, revoked=[]).write(kit.allow_list_file)
     for name, folder in site_folders.items():
         add_site(kit, name, folder)
     return kit
 
 
 def holds_federation(kits: Path) -> bool:
-    return ServerKit(kits / "server").register_file.exists()
+    return ServerKit(kits / "server").allow_list_file.exists()
 
 
 def site_folder(kit: ServerKit, name: str) -> Path:
@@ -44,25 +47,25 @@ def site_folder(kit: ServerKit, name: str) -> Path:
 
 def add_site(kit: ServerKit, name: str, folder: Path, public_key: Path | None = None) -> None:
     """Enrol a site and write its kit. Given the site's own public key, the kit holds no secret."""
-    with kit.edit_register() as register:
-        _check_names([name], taken=register.sites)
+    with kit.edit_allow_list() as allow_list:
+        _check_names([name], taken=allow_list.sites)
         _check_empty(folder, "move it away, or name another folder with --out")
-        key = public_key and _unused_key(public_key, register)
+        key = public_key and _unused_key(public_key, allow_list)
         site_kit = Kit(folder)
         _begin_kit(site_kit, kit.address)
         write_atomically(site_kit.authority_file, kit.authority_file.read_bytes())
         template = files("hyperderm.deployment").joinpath(SITE_FILE)
         write_atomically(folder / SITE_FILE, template.read_bytes())
-        register.sites[name] = key or read_public_key(make_key(folder))
+        allow_list.sites[name] = key or read_public_key(make_key(folder))
 
 
 def revoke_site(kit: ServerKit, name: str) -> None:
     """Withdraw a site's key for good. Its name is free for a new key."""
-    with kit.edit_register() as register:
-        if name not in register.sites:
-            enrolled = ", ".join(register.sites) or "none"
+    with kit.edit_allow_list() as allow_list:
+        if name not in allow_list.sites:
+            enrolled = ", ".join(allow_list.sites) or "none"
             raise InputError(f"no site is named {name!r}; the enrolled sites are {enrolled}")
-        register.revoked.append(register.sites.pop(name))
+        allow_list.revoked.append(allow_list.sites.pop(name))
 
 
 def renew(kit: ServerKit, host: str | None = None, port: int | None = None) -> None:
@@ -110,8 +113,8 @@ def _checked_host(host: str) -> str:
     return host
 
 
-def _unused_key(path: Path, register: Register) -> str:
+def _unused_key(path: Path, allow_list: AllowList) -> str:
     key = read_public_key(path)
-    if key in register.revoked or register.name_of(key):
+    if key in allow_list.revoked or allow_list.name_of(key):
         raise InputError(f"{path} has been enrolled before; the site must make a new key")
     return key

@@ -7,23 +7,20 @@ from uuid import uuid4
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
 from hyperderm import plugins
-from hyperderm_simulation.site_process import SiteProcess
+from hyperderm.flower.identity import SUPERLINK_NODE_ID, Run, set_message_id, standalone_run
+from hyperderm_simulation.engines.local.site_process import SiteProcess
 from hyperderm_simulation.sites import SimulatedSites
 
-_FIRST_NODE = 2  # Flower keeps 1 for the SuperLink
+_FIRST_NODE = SUPERLINK_NODE_ID + 1
 
 
 class LocalGrid(Grid):
     """Each site is a node. Only as many processes work at once as there are cores for."""
 
     def __init__(self, sites: SimulatedSites) -> None:
-        # Outside Flower's runtime, nothing else gives messages their sender.
-        TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
-        self._run = Run.create_empty(1)
+        self._run = standalone_run()
         self._nodes = range(_FIRST_NODE, _FIRST_NODE + len(sites.names))
         self._deadline_s = sites.settings.deadline_s
         packed = plugins.pack(sites.settings)
@@ -65,7 +62,7 @@ class LocalGrid(Grid):
         messages = list(messages)
         # Nodes are numbered from the largest site down, and starting with those ends soonest.
         for message in sorted(messages, key=lambda each: each.metadata.dst_node_id):
-            message_id = vars(message.metadata)["_message_id"] = uuid4().hex
+            set_message_id(message, message_id := uuid4().hex)
             self._replies[message_id] = self._turns.submit(self._take_turn, message)
         return [message.metadata.message_id for message in messages]
 

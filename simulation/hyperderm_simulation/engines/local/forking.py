@@ -18,7 +18,7 @@ _CONTEXT: ForkServerContext | SpawnContext = (
 def preload() -> None:
     """Begin the sites' imports in the background, while this process does its own."""
     if _CAN_FORK:
-        _CONTEXT.set_forkserver_preload(["hyperderm_simulation.preloaded"])
+        _CONTEXT.set_forkserver_preload(["hyperderm_simulation.engines.local.preloaded"])
         multiprocessing.forkserver.ensure_running()
 
 

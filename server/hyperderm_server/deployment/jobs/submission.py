@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from hyperderm.deployment.kit import Record
+from hyperderm.deployment.kit import JsonFile
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
@@ -11,16 +11,16 @@ from hyperderm.run.log import log_position, relay
 from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
 from hyperderm.taxonomy import Taxonomy, dermoscopy, read_taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
-from hyperderm_server.deployment.certificates import warn_of_expiry
-from hyperderm_server.deployment.control import Control, Order
-from hyperderm_server.deployment.kit import ServerKit
+from hyperderm_server.deployment.jobs.control import Control, Submission
+from hyperderm_server.deployment.provisioning.certificates import warn_of_expiry
+from hyperderm_server.deployment.provisioning.kit import ServerKit
 from hyperderm_server.rounds.tensorboard import require_tensorboard
 from hyperderm_server.stages.warm_start import starting_point
 
 _SUBMITTED = "submitted.json"
 
 
-class _Submitted(Record, frozen=True):
+class _Origin(JsonFile, frozen=True):
     """What `resume` needs beyond the run itself."""
 
     kit: Path
@@ -35,22 +35,22 @@ def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: f
     settings, taxonomy = _checked(control, settings)
     with out_folder(out, "submit") as path:
         run = RunFolder.vacant(path)
-        order = Order(run=run.path, wait_s=wait_s)
-        with control.posting(order), run.creating(settings, taxonomy, "deployment"):
-            _Submitted(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
+        submission = Submission(run=run.path, wait_s=wait_s)
+        with control.posting(submission), run.creating(settings, taxonomy, "deployment"):
+            _Origin(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
             run.mark_launch(launched)
-    _follow(control, order, run, 0)
+    _follow(control, submission, run, 0)
     return run
 
 
 def _checked(control: Control, settings: Settings) -> tuple[Settings, Taxonomy]:
     """All that can refuse a run, before it has a folder."""
     control.check_idle()
-    if not control.kit.register.sites:
+    if not control.kit.allow_list.sites:
         raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
     warn_of_expiry(control.kit)
     settings = _for_real_sites(settings)
-    check_secure_aggregation(settings, len(control.kit.register.sites))
+    check_secure_aggregation(settings, len(control.kit.allow_list.sites))
     taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
     require_tensorboard(settings)
     starting_point(settings)
@@ -59,13 +59,13 @@ def _checked(control: Control, settings: Settings) -> tuple[Settings, Taxonomy]:
 
 def resume_submitted(run: RunFolder) -> None:
     """Go on with a submitted run, or follow it again if the server is still at it."""
-    submitted = _Submitted.read(run.path / _SUBMITTED)
-    control = Control(ServerKit.open(submitted.kit))
+    origin = _Origin.read(run.path / _SUBMITTED)
+    control = Control(ServerKit.open(origin.kit))
     control.require_server()
-    order, position = control.order(), log_position(run)
-    if not order or order.run != run.path:
-        control.post(order := Order(run=run.path, wait_s=submitted.wait_s))
-    _follow(control, order, run, position)
+    submission, position = control.submission(), log_position(run)
+    if not submission or submission.run != run.path:
+        control.post(submission := Submission(run=run.path, wait_s=origin.wait_s))
+    _follow(control, submission, run, position)
 
 
 def _for_real_sites(settings: Settings) -> Settings:
@@ -77,11 +77,11 @@ def _for_real_sites(settings: Settings) -> Settings:
     return settings.changed(**defaults, masking=settings.masking is not False)
 
 
-def _follow(control: Control, order: Order, run: RunFolder, position: int) -> None:
+def _follow(control: Control, submission: Submission, run: RunFolder, position: int) -> None:
     def is_running() -> bool:
-        if control.is_pending(order) and not control.server_runs():
-            _wait_for_restart(control, order)
-        return control.is_pending(order)
+        if control.is_pending(submission) and not control.server_runs():
+            _wait_for_restart(control, submission)
+        return control.is_pending(submission)
 
     try:
         relay(run, is_running, position)
@@ -93,12 +93,12 @@ def _follow(control: Control, order: Order, run: RunFolder, position: int) -> No
             control.kit.folder,
         )
         raise SystemExit(130) from None
-    control.wait_until_done(order)  # The next submit would find the server busy.
+    control.wait_until_done(submission)  # The next submit would find the server busy.
 
 
-def _wait_for_restart(control: Control, order: Order) -> None:
-    log.warning("The server is down. Waiting up to %g s for it to start again.", order.wait_s)
-    if not control.wait_for_server(order.wait_s):
+def _wait_for_restart(control: Control, submission: Submission) -> None:
+    log.warning("The server is down. Waiting up to %g s for it to start again.", submission.wait_s)
+    if not control.wait_for_server(submission.wait_s):
         raise RunError(
             f"the server is down; the run goes on when `hyperderm server {control.kit.folder}` "
             "is started again"

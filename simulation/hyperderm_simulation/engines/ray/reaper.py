@@ -22,11 +22,11 @@ def adopt_orphans() -> None:
 
 def main(command: list[str]) -> None:
     adopt_orphans()
-    keeper, seen = psutil.Process(), set[psutil.Process]()
+    reaper, seen = psutil.Process(), set[psutil.Process]()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     while child.poll() is None and not select.select([sys.stdin], [], [], 0.5)[0]:
-        seen.update(keeper.children(recursive=True))
-    while living := seen.union(keeper.children(recursive=True)):
+        seen.update(reaper.children(recursive=True))
+    while living := seen.union(reaper.children(recursive=True)):
         for process in living:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

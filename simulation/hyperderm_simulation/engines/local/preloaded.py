@@ -3,4 +3,4 @@
 from hyperderm.system.garbage import lasting_imports
 
 with lasting_imports():
-    import hyperderm_simulation.site_process  # noqa: F401
+    import hyperderm_simulation.engines.local.site_process  # noqa: F401

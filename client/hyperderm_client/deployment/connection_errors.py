@@ -21,30 +21,30 @@ _NOT_YET_VALID, _EXPIRED, _OTHER_HOST_NAME, _OTHER_IP_ADDRESS = 9, 10, 62, 64
 class Kind(Enum):
     OUTAGE = auto()
     """It may pass by itself."""
-    MISTRUST = auto()
+    UNTRUSTED = auto()
     """A certificate or a clock is wrong. Someone must act, perhaps at the server."""
-    REFUSAL = auto()
+    REFUSED = auto()
     """The server will never take this process."""
 
 
-class Trouble(NamedTuple):
+class Failure(NamedTuple):
     kind: Kind
     text: str
 
 
-def diagnose(error: httpx.HTTPError, server: Address) -> Trouble:
+def explain(error: httpx.HTTPError, server: Address) -> Failure:
     if isinstance(error, httpx.HTTPStatusError):
         return _from_response(error.response, server)
     for cause in _causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return Trouble(Kind.MISTRUST, _certificate_trouble(cause, server))
+            return Failure(Kind.UNTRUSTED, _certificate_failure(cause, server))
         if isinstance(cause, socket.gaierror):
-            return Trouble(
+            return Failure(
                 Kind.OUTAGE,
                 f"the host name {server.host} cannot be found; "
                 "check address.json in the kit, and this machine's DNS",
             )
-    return Trouble(
+    return Failure(
         Kind.OUTAGE,
         f"cannot reach the server at {server} ({str(error) or 'no answer'}); "
         f"check that it runs and that firewalls let port {server.port} through",
@@ -57,7 +57,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _certificate_trouble(error: ssl.SSLCertVerificationError, server: Address) -> str:
+def _certificate_failure(error: ssl.SSLCertVerificationError, server: Address) -> str:
     if error.verify_code in (_OTHER_HOST_NAME, _OTHER_IP_ADDRESS):
         return (
             f"the server's certificate is not for the host name {server.host}; correct "
@@ -73,18 +73,18 @@ def _certificate_trouble(error: ssl.SSLCertVerificationError, server: Address) -
     )
 
 
-def _from_response(response: httpx.Response, server: Address) -> Trouble:
+def _from_response(response: httpx.Response, server: Address) -> Failure:
     if refusal := _refusal_text(response.headers):
-        return Trouble(Kind.REFUSAL, refusal)
+        return Failure(Kind.REFUSED, refusal)
     if response.status_code == httpx.codes.UNAUTHORIZED and "date" in response.headers:
         # Joining is signed with the time, and nothing else in it can be wrong.
         lead = datetime.now(UTC) - parsedate_to_datetime(response.headers["date"])
-        return Trouble(
-            Kind.MISTRUST,
+        return Failure(
+            Kind.UNTRUSTED,
             f"the server rejects this machine's clock, which differs from its own by "
             f"{lead.total_seconds():+.0f} s; set both clocks by NTP",
         )
-    return Trouble(
+    return Failure(
         Kind.OUTAGE,
         f"the server at {server} answered with status {response.status_code}; see its log",
     )

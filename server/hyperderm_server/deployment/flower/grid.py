@@ -6,48 +6,52 @@ a reply that is half uploaded. This one hands over only replies that are whole.
 
 from collections.abc import Callable, Iterable, Iterator
 
-from flwr.app import Error, Message
+from flwr.app import Context, Error, Message, RecordDict
 from flwr.superlink.grid import InMemoryGrid
 
-from hyperderm.deployment.parcels import pack
+from hyperderm.flower.message_codec import encode
 from hyperderm.wire.faults import Fault
-from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_server.deployment.flower.superlink import SuperLink
 
 # The address of a site that has not connected. A message to it fails at once.
 NO_NODE = 0
 
 
 class FleetGrid(InMemoryGrid):
-    def __init__(self, link: SuperLink, may_go_on: Callable[[], None]) -> None:
+    def __init__(self, superlink: SuperLink, may_go_on: Callable[[], None]) -> None:
         """`may_go_on` is called at every push and pull, and may raise to end the run."""
-        super().__init__(link.state_factory)
-        self._board, self._bell = link.board, link.bell
+        super().__init__(superlink.state_factory)
+        self._state, self._notifier = superlink.state, superlink.notifier
         self._may_go_on = may_go_on
         self._asked: dict[str, Message] = {}
         self.lost_a_site = False
-        self.set_run(self._board.begin_run())
+        self.set_run(self._state.begin_run())
+
+    def context(self) -> Context:
+        """What Flower's runtime would hand the ServerApp, with no run config."""
+        return Context(self.run.run_id, self.node.node_id, {}, RecordDict(), {})
 
     def close(self) -> None:
-        self._board.stop_run(self.run.run_id)
+        self._state.stop_run(self.run.run_id)
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         self._may_go_on()
-        parcels = pack(messages)
+        encoded = encode(messages)
         # A site that was too late for one request should go straight to the next.
-        nodes = {parcel.envelope.metadata.dst_node_id for parcel in parcels}
+        nodes = {each.envelope.metadata.dst_node_id for each in encoded}
         for message_id, request in list(self._asked.items()):
             if request.metadata.dst_node_id in nodes:
                 self._forget(message_id)
-        for parcel in parcels:
-            self._asked[parcel.envelope.metadata.message_id] = parcel.envelope
-            self._board.post(parcel)
-        self._bell.ring()
-        return [parcel.envelope.metadata.message_id for parcel in parcels]
+        for each in encoded:
+            self._asked[each.envelope.metadata.message_id] = each.envelope
+            self._state.post(each)
+        self._notifier.notify()
+        return [each.envelope.metadata.message_id for each in encoded]
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
         """One reply at a time, so that the caller can add each to its sum and let it go."""
         self._may_go_on()
-        online = set(self._board.online().values())
+        online = set(self._state.online().values())
         for message_id in list(message_ids):
             if reply := self._reply(self._asked[message_id], online):
                 self._forget(message_id)
@@ -55,7 +59,7 @@ class FleetGrid(InMemoryGrid):
 
     def _reply(self, request: Message, online: set[int]) -> Message | None:
         try:
-            reply = self._board.whole_reply(request.metadata.message_id)
+            reply = self._state.whole_reply(request.metadata.message_id)
         except ValueError:
             return Message(Error(Fault.MALFORMED), reply_to=request)
         if reply is None and request.metadata.dst_node_id not in online:
@@ -65,4 +69,4 @@ class FleetGrid(InMemoryGrid):
 
     def _forget(self, message_id: str) -> None:
         del self._asked[message_id]
-        self._board.forget(message_id)
+        self._state.forget(message_id)

@@ -5,47 +5,45 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 
-from flwr.app import Context, RecordDict
-
 from hyperderm.errors import RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.log import recording
 from hyperderm.run.records import Result
 from hyperderm_server.app import build_server_app
-from hyperderm_server.deployment.control import Control, Order
-from hyperderm_server.deployment.grid import NO_NODE, FleetGrid
-from hyperderm_server.deployment.superlink import SuperLink
+from hyperderm_server.deployment.flower.grid import NO_NODE, FleetGrid
+from hyperderm_server.deployment.flower.superlink import SuperLink
+from hyperderm_server.deployment.jobs.control import Control, Submission
 
 # A site that dies of the round itself, as for lack of memory, would otherwise be asked for ever.
 MOST_TRIES_OF_A_ROUND = 3
 
 
-class Conductor:
+class DeployedRun:
     """The `Runtime` of a real federation."""
 
     one_machine = False
 
-    def __init__(self, order: Order, control: Control, link: SuperLink) -> None:
-        self.run = RunFolder.open(order.run)
-        self._order, self._control, self._link = order, control, link
+    def __init__(self, submission: Submission, control: Control, superlink: SuperLink) -> None:
+        self.run = RunFolder.open(submission.run)
+        self._order, self._control, self._superlink = submission, control, superlink
         self._nodes: dict[str, int] = {}
 
     def roster(self) -> Mapping[str, int]:
         """Every enrolled site: one that is offline is named, and counts against the quorum."""
-        self._nodes |= self._link.board.online()
-        return {name: self._nodes.get(name, NO_NODE) for name in self._control.kit.register.sites}
+        self._nodes |= self._superlink.state.online()
+        return {name: self._nodes.get(name, NO_NODE) for name in self._control.kit.allow_list.sites}
 
     def complete(self, result: Result) -> Result:
         return result
 
-    def conduct(self) -> None:
+    def execute(self) -> None:
         """Raises what ended the run, if that was not its last round. The run's log has it too."""
         tried_at: list[int] = []
         while True:
             with recording(self.run):
                 self._wait_for_sites()
-            with closing(FleetGrid(self._link, self._check_not_stopped)) as grid:
+            with closing(FleetGrid(self._superlink, self._check_not_stopped)) as grid:
                 try:
                     return self._attempt(grid)
                 except RunError:
@@ -58,8 +56,7 @@ class Conductor:
 
     def _attempt(self, grid: FleetGrid) -> None:
         self._nodes = {}
-        context = Context(grid.run.run_id, grid.node.node_id, {}, RecordDict(), {})
-        build_server_app(lambda _grid, _context: self)(grid, context)
+        build_server_app(lambda _grid, _context: self)(grid, grid.context())
 
     def _wait_for_sites(self) -> None:
         wait_s = self._order.wait_s
@@ -70,7 +67,7 @@ class Conductor:
             if self._is_stopped():
                 raise self._resumable("the run was stopped")
             time.sleep(0.1)
-        enrolled = len(self._control.kit.register.sites)
+        enrolled = len(self._control.kit.allow_list.sites)
         needed = math.ceil(self.run.job.settings.quorum * enrolled)
         if enrolled - len(missing) < needed:
             raise self._resumable(
@@ -79,11 +76,13 @@ class Conductor:
             )
 
     def _missing(self) -> list[str]:
-        return sorted(self._control.kit.register.sites.keys() - self._link.board.online().keys())
+        return sorted(
+            self._control.kit.allow_list.sites.keys() - self._superlink.state.online().keys()
+        )
 
     def _is_stopped(self) -> bool:
-        order = self._control.order()
-        return order is None or order.stop
+        submission = self._control.submission()
+        return submission is None or submission.stop
 
     def _check_not_stopped(self) -> None:
         if self._is_stopped():

@@ -1,7 +1,4 @@
-"""A Flower message as it travels: an envelope, and any large content as objects named by hash.
-
-Flower does not export these helpers, hence the pin on its minor version.
-"""
+"""A Flower message as it travels: an envelope, and any large content as objects named by hash."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,6 +15,7 @@ from flwr.supercore.inflatable.inflatable_object import (
 )
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 
+from hyperderm.flower.identity import set_message_id
 from hyperderm.wire.packet import size_in_bytes
 
 # Each object costs an HTTP request, and the smallest message has six.
@@ -25,32 +23,32 @@ LARGEST_ENCLOSED_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
-class Parcel:
+class EncodedMessage:
     envelope: Message
     tree: ObjectTree
     objects: dict[str, InflatableObject]
 
 
-def pack(messages: Iterable[Message]) -> list[Parcel]:
+def encode(messages: Iterable[Message]) -> list[EncodedMessage]:
     """Take messages apart. Content that they share is hashed once."""
     with no_object_id_recompute():
-        return [_pack(message) for message in messages]
+        return [_encode(message) for message in messages]
 
 
-def _pack(message: Message) -> Parcel:
-    message.metadata.__dict__["_message_id"] = message.object_id
+def _encode(message: Message) -> EncodedMessage:
+    set_message_id(message, message.object_id)
     if message.has_content() and size_in_bytes(message.content) <= LARGEST_ENCLOSED_BYTES:
-        return Parcel(message, ObjectTree(object_id=message.object_id), {})
+        return EncodedMessage(message, ObjectTree(object_id=message.object_id), {})
     envelope = remove_content_from_message(message)
-    return Parcel(envelope, get_object_tree(message), get_all_nested_objects(message))
+    return EncodedMessage(envelope, get_object_tree(message), get_all_nested_objects(message))
 
 
 def content_ids(tree: ObjectTree) -> set[str]:
-    """The objects that `unpack` needs."""
+    """The objects that `decode` needs."""
     return {part.object_id for child in tree.children for part in iterate_object_tree(child)}
 
 
-def unpack(envelope: Message, tree: ObjectTree, objects: dict[str, bytes]) -> Message:
+def decode(envelope: Message, tree: ObjectTree, objects: dict[str, bytes]) -> Message:
     """Put a message together, or raise ValueError.
 
     Sender and addressee are the envelope's, which the SuperLink has checked. The copy of them

@@ -1,7 +1,6 @@
 """A SuperNode's calls to the SuperLink, through Flower's own fleet client and authentication.
 
 There is no call for a run's bundle or its config, so no code or path from the server gets here.
-Flower does not export these classes, hence the pin on its minor version.
 """
 
 import socket
@@ -23,7 +22,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from hyperderm.deployment import handshake
-from hyperderm.deployment.parcels import content_ids, pack, unpack
+from hyperderm.flower.message_codec import content_ids, decode, encode
 from hyperderm_client.deployment.kit import SiteKit
 
 _SILENCE_S = handshake.HOLD_S + 10
@@ -73,7 +72,7 @@ class Fleet(FleetHttpClient):
     def leave(self) -> None:
         self.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=self.node.node_id))
 
-    def beat(self) -> None:
+    def send_heartbeat(self) -> None:
         """Be counted as online for the next 20 seconds."""
         self.SendNodeHeartbeat(
             SendNodeHeartbeatRequest(node=self.node, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
@@ -87,7 +86,7 @@ class Fleet(FleetHttpClient):
         envelope, tree = message_from_proto(pulled.messages_list[0]), pulled.message_object_trees[0]
         pull = make_pull_object_fn_protobuf(self.PullObject, self.node, envelope.metadata.run_id)
         try:
-            return unpack(envelope, tree, self._download(content_ids(tree), pull))
+            return decode(envelope, tree, self._download(content_ids(tree), pull))
         except ObjectPullError:
             return None
         except ValueError:
@@ -104,12 +103,12 @@ class Fleet(FleetHttpClient):
 
     def send(self, reply: Message) -> bool:
         """Upload those parts of a reply that the server lacks. False if it must be sent again."""
-        (parcel,) = pack([reply])
+        (encoded,) = encode([reply])
         wanted = self.PushMessages(
             fleet_pb2.PushMessagesRequest(
                 node=self.node,
-                messages_list=[message_to_proto(parcel.envelope)],
-                message_object_trees=[parcel.tree],
+                messages_list=[message_to_proto(encoded.envelope)],
+                message_object_trees=[encoded.tree],
             )
         )
         return all(
@@ -122,7 +121,7 @@ class Fleet(FleetHttpClient):
                     object_content=part.deflate(),
                 )
             ).stored
-            for object_id, part in parcel.objects.items()
+            for object_id, part in encoded.objects.items()
             if object_id in wanted.objects_to_push
         )
 

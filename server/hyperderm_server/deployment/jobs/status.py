@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from hyperderm.errors import RunError
-from hyperderm_server.deployment.certificates import expiry, warn_of_expiry
-from hyperderm_server.deployment.control import Control
+from hyperderm_server.deployment.jobs.control import Control
+from hyperderm_server.deployment.provisioning.certificates import expiry, warn_of_expiry
 
 
 class Status(BaseModel):
@@ -23,10 +23,10 @@ def read_status(control: Control) -> Status:
     if not control.server_runs():
         raise RunError(f"no server runs; start `hyperderm server {kit.folder}`")
     warn_of_expiry(kit)
-    online, order = control.online(), control.order()
+    online, submission = control.online(), control.submission()
     return Status(
         address=str(kit.address),
         certificate_until=expiry(kit).date(),
-        run=order.run if order else None,
-        sites={name: "online" if name in online else "offline" for name in kit.register.sites},
+        run=submission.run if submission else None,
+        sites={name: "online" if name in online else "offline" for name in kit.allow_list.sites},
     )

@@ -1,0 +1,1 @@
+"""A site's adapter to Flower's private names. docs/flower.md says how to upgrade them."""

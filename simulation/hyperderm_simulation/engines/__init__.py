@@ -1,0 +1,1 @@
+"""What carries a simulation's messages: local processes, or Flower's runtime on Ray."""

@@ -1,0 +1,1 @@
+"""The default engine: a Flower grid over long-lived processes on this machine."""

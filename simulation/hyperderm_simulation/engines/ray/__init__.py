@@ -1,0 +1,1 @@
+"""`--engine ray`: Flower's own simulation runtime, started and ended by us."""
