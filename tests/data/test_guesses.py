@@ -153,7 +153,12 @@ def test_clinics_above_class_folders_need_a_choice(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("layout", "level"), [("{label}/P{n:03}", "folder_2"), ("patient {n}/{label}", "folder_1")]
+    ("layout", "level"),
+    [
+        ("{label}/P{n:03}", "folder_2"),
+        ("{label}/{n}", "folder_2"),
+        ("patient {n}/{label}", "folder_1"),
+    ],
 )
 def test_a_folder_for_each_patient_is_not_passed_over(tmp_path, layout, level):
     for n in range(6):
@@ -241,6 +246,16 @@ def test_masks_are_no_lesions(tmp_path):
     dataset = load(tmp_path, max_left_out=0)
     assert by_name(dataset).keys() == {"a", "a_2", "b", "c", "face_mask"}
     assert set(dataset.left_out) == {(tmp_path / n, "a segmentation mask") for n in masks.split()}
+
+
+def test_a_sets_own_folder_is_no_folder_of_masks(tmp_path):
+    pictures(tmp_path / "Lesion segmentation and classes", "nv/a.png mel/b.png")
+    assert by_name(load(tmp_path)) == {"a": "nv", "b": "mel"}
+
+
+def test_a_stray_full_stop_makes_no_class(tmp_path):
+    path = table(tmp_path, "image,label a.png,acne b.png,acne. c.png,eczema d.png,unspec.")
+    assert by_name(load(path)) == {"a": "acne", "b": "acne", "c": "eczema", "d": "unspec."}
 
 
 def rows_of(folder, *paths):

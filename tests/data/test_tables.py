@@ -24,6 +24,8 @@ SAVED = {
     "names only": CLEAN.replace("img/", "").replace("b.png", "B.PNG"),
     "zeros dropped": CLEAN.replace("img/007.png", "7"),
     "windows paths": CLEAN.replace("img/", "C:\\Users\\x\\img\\"),
+    "whole numbers with a point": CLEAN.replace("img/007.png", "7.0").replace(",1,", ",1.0,"),
+    "total": CLEAN + "Total,3,,\n",
     "header again": CLEAN.replace("img/c", "image,label,lesion_id,site\nimg/c"),
     "notes": CLEAN.replace("site", "site,notes").replace("01,A", '01,A,"two\nlines, quoted"'),
 }

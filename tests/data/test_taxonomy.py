@@ -81,6 +81,7 @@ def test_a_tree_from_elsewhere_is_checked(paths, classes):
         ("t.yaml", "\ufeffbenign:\r\n  nv: []\r\n  ' soft ': {df: , no: }\r\nmel: ~"),
         ("t.json", '{"benign": ["nv", {"soft": ["df", "no"]}], "mel": null}'),
         ("t.txt", "benign\nbenign:soft\n\nmel\nBenign : nv\nbenign:soft:df\nbenign:soft:no"),
+        ("t.csv", "```\nbenign.,nv\nbenign,soft,df\nbenign,soft.,no\nmel\n```"),
         ("t.csv", "benign,nv\nbenign,soft,df\nbenign,soft,no\nmel,,"),
         (
             "t.csv",
@@ -100,11 +101,12 @@ def test_every_way_to_write_a_tree_gives_its_leaves(tmp_path, name, text):
         ("t.txt", "a\n  b", "line 2: indenting"),
         ("t.csv", "a,b\n,c", "row 2: a level has no name"),
         ("t.csv", "label,group\nnv,benign\ndf,benign\nbkl,benign", "last column must hold"),
+        ("t.csv", "group,label,notes\nbenign,nv,checked", "'notes' is not headed like a level"),
         ("t.yaml", "nv\nmel", "holds no tree"),
         ("t.txt", ":".join("a" * 13), "1 to 12 levels"),
         ("t.txt", "\n".join(map(str, range(2001))), "1 to 2,000 classes"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_faulty_tree_names_the_file_and_the_cause(tmp_path, name, text, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):

@@ -36,6 +36,7 @@ class Labels:
         self._renames = {name_key(old): tidy(new) for old, new in settings.rename_labels.items()}
         self._excluded = set(map(name_key, settings.exclude_labels))
         self._file_tree = read_taxonomy(settings.taxonomy) if settings.taxonomy else None
+        self._names = {name_key(label[-1]) for label in typed} | CODES.keys()
         self._depth = settings.diagnosis_depth
         self._renamed = {label: self._rename(self._cut(label, given)) for label in typed}
         self._in_use = sorted(
@@ -105,6 +106,8 @@ class Labels:
         for name in reversed(label):
             if name_key(name) in self._renames:
                 return (self._renames[name_key(name)],)
+        if label[-1].endswith(".") and name_key(label[-1][:-1]) in self._names:
+            return (*label[:-1], label[-1][:-1])
         return label
 
     def _keys(self, label: Node) -> set[str]:

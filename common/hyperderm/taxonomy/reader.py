@@ -61,7 +61,7 @@ def _nested_paths(content: Any, parent: Node) -> Iterator[Node]:
 
 def _line_entries(file: Path) -> Iterator[Entry]:
     for number, line in enumerate(read_text(file, MAX_YAML_BYTES).splitlines(), start=1):
-        if not line.strip() or line.lstrip().startswith("#"):
+        if not line.strip() or line.lstrip().startswith(("#", "```")):
             continue
         if line.startswith(("  ", "\t")) and ":" not in line:
             raise InputError(
@@ -75,10 +75,16 @@ def _table_entries(file: Path) -> Iterator[Entry]:
     text = read_text(file, MAX_YAML_BYTES)
     lines = text.splitlines()
     delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
-    rows = list(csv_rows(text, delimiter, file))
+    rows = [row for row in csv_rows(text, delimiter, file) if not row[1][0].startswith("```")]
     header = next((n for n, (_, cells) in enumerate(rows[:10]) if _is_header(cells)), -1)
     heading = rows[header][1] if header >= 0 else None
     body = [(number, cells) for number, cells in rows[header + 1 :] if cells != heading]
+    for name in heading or []:
+        if name.strip() and not _LEVEL_HEADING.fullmatch(name_key(name)):
+            raise InputError(
+                f"{file}: the column {name!r} is not headed like a level of the tree; "
+                "remove it, or head it as in `level 2`."
+            )
     margin = min((_leading_blanks(cells) for _, cells in body), default=0)
     if heading:
         _check_column_order([cells for _, cells in body], file)
@@ -97,7 +103,8 @@ def _check_column_order(rows: list[list[str]], file: Path) -> None:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return all(_LEVEL_HEADING.fullmatch(name_key(cell)) for cell in cells if cell.strip())
+    are_levels = [bool(_LEVEL_HEADING.fullmatch(name_key(cell))) for cell in cells if cell.strip()]
+    return all(are_levels) or sum(are_levels) > 1
 
 
 def _leading_blanks(cells: list[str]) -> int:
@@ -114,6 +121,8 @@ def _distinct_paths(entries: Iterable[Entry], file: Path) -> Iterator[Node]:
             names.pop()
         if not names or not all(names):
             raise InputError(f"{file}{place}: a level has no name; write every path in full.")
+        # A stray full stop would make a second branch, and one that is not urgent.
+        names[:-1] = [name.rstrip(".") or name for name in names[:-1]]
         node: Node = ()
         for name in names[:100]:  # Far beyond the depth limit, which is checked later.
             node = (*node, spellings.setdefault((node, name_key(name)), name))

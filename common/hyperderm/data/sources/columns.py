@@ -70,7 +70,11 @@ def cells_of(table: Table, key: str) -> list[str] | None:
 
 def find_column(table: Table, column: Column, chosen: Chosen) -> list[str] | None:
     heading = find_heading(table, column, chosen)
-    return cells_of(table, column_key(heading)) if heading else None
+    if not heading:
+        return None
+    # A column of whole numbers with a gap in it comes out of pandas as `12.0`.
+    cells = cells_of(table, column_key(heading)) or []
+    return [cell[:-2] if cell.endswith(".0") and cell[:-2].isdigit() else cell for cell in cells]
 
 
 def find_heading(table: Table, column: Column, chosen: Chosen) -> str | None:

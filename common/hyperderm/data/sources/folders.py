@@ -143,7 +143,10 @@ class ClassFolders:
             for level, name in enumerate(folders, 1)
             if level > self._wrappers and level not in taken
         )
-        return [name for name in free if not self._is_storage(name)]
+        names = [name for name in free if not self._is_storage(name)]
+        if self._known.isdisjoint(names):
+            return names
+        return [name for name in names if name in self._known or not name.isdigit()]
 
     def _label(self, folders: Folders) -> Node:
         if level := self._levels.get("label"):
@@ -190,6 +193,7 @@ class ClassFolders:
                 f"No table in {self._root} gives labels, and its folders look like storage or "
                 f"patients, not classes. Add a table{self.option()}"
             )
+        own = {name for name, labels in owners.items() if len(labels) == 1}
         for folders, label in sorted(self._labels.items()):
             names = list(map(tidy, self._candidates(folders)))
             leaf = name_key(label[-1]) if label else ""
@@ -197,7 +201,6 @@ class ClassFolders:
             # class or a patient.
             if len(label) > 1 and len(parents[leaf]) > 1 and not leaf.startswith("other"):
                 raise self._two_levels(folders, label[-2], label[-1])
-            own = [name for name, labels in owners.items() if len(labels) == 1]
             if len(own) > 1 and len(names) > len(label) and names[len(label)] in own:
                 raise self._two_levels(folders, label[-1], names[len(label)])
 

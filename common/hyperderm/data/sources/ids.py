@@ -74,7 +74,7 @@ def unused_columns(listing: Listing, tables: Tables, chosen: Chosen) -> str | No
     if "patient_id" in chosen or any("patient_id" in each.chosen for each in tables.labelled):
         return None
     is_known = any(each.published or each.is_a_runs_list for each in tables.labelled)
-    by_heading = (n for n in unused if _PATIENT_HEADING.fullmatch(_plain(n)))
+    by_heading = (n for n in unused if _is_patient_heading(n))
     for name in by_heading:
         if _lacks_patients(unused[name], listing.rows):
             return _advice(f"The column {name!r} looks like a patient's id and is", name)
@@ -86,7 +86,7 @@ def unused_columns(listing: Listing, tables: Tables, chosen: Chosen) -> str | No
     if is_known or any(row.patient for row in listing.rows):
         return None
     for file, error in tables.unread.items():
-        for name in (n for n in error.header if _PATIENT_HEADING.fullmatch(_plain(n))):
+        for name in (n for n in error.header if _is_patient_heading(n)):
             return (
                 f"{file} has the column {name!r}, but names no images. Add the patients to a table "
                 f"that does, or go without them: {naming_option('patient_id', '')}"
@@ -139,11 +139,17 @@ def _advice(subject: str, name: str) -> str:
 
 
 def _plain(heading: str) -> str:
-    letters = unicodedata.normalize("NFKD", column_key(heading).replace("ø", "o"))
+    letters = unicodedata.normalize("NFKD", column_key(heading)[:40].replace("ø", "o"))
     return unicodedata.normalize("NFC", "".join(c for c in letters if not unicodedata.combining(c)))
 
 
+def _is_patient_heading(heading: str) -> bool:
+    return heading != "pT" and bool(_PATIENT_HEADING.fullmatch(_plain(heading)))  # pT is a stage.
+
+
 def _is_id(name: str) -> bool:
+    if name.isdigit():
+        return not re.fullmatch(r"(19|20)\d\d([01]\d[0-3]\d)?", name)
     return bool(_ID.fullmatch(name)) and not re.match("batch|part|fold|chunk|shard|im", name, re.I)
 
 

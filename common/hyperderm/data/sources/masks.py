@@ -33,10 +33,15 @@ def find_masks(candidates: Sequence[Path], pictures: Sequence[Path], root: Path)
     """A mask says so in its name or its folder's, or has two levels and a picture's name."""
     stems = Counter(path.stem for path in pictures) if candidates else Counter()
 
+    # A folder that holds every picture is the set's own, whatever it is called.
+    by_folder = bool(candidates) and not all(in_mask_folder(path, root) for path in pictures)
+
     def is_mask(path: Path) -> bool:
         stem = path.stem
-        if _SURELY.search(stem) or in_mask_folder(path, root):
+        if _SURELY.search(stem):
             return True
+        if by_folder and in_mask_folder(path, root):
+            return path.suffix.lower() in _LOSSLESS or stems[stem] > 1 or bool(_WORD.search(stem))
         bare = [rest for word in (_WORD, _FIRST_WORD) if (rest := word.sub("", stem)) != stem]
         if any(stems[rest] for rest in bare):
             return True

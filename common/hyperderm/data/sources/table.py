@@ -26,6 +26,7 @@ UNREAD_SUFFIXES = (
 
 _HEADER_WITHIN_ROWS = 50
 _HEADER_WITHIN_CHARACTERS = 100_000
+_FOOTER = re.compile("(grand )?totals?:?|summe:?|gesamt:?|```", re.I)
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>')
 
 NumberedRow = tuple[int, list[str]]
@@ -178,4 +179,7 @@ def _collect(file: Path, header: list[str], rows: Rows) -> Table:
         table.row_numbers.append(number)
         if len(table.row_numbers) > MAX_ROWS:
             raise InputError(f"{file} has over {MAX_ROWS:,} rows; divide it.")
+    if table.row_numbers and _FOOTER.fullmatch(table.columns[0][-1]):
+        for values in (*table.columns, table.row_numbers):
+            values.pop()
     return table
