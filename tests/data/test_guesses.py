@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from data.builders import by_name, load, picture, pictures, reasons, table
+from hyperderm.data.manifest import write_manifest
 from hyperderm.data.sources import list_images
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import DataSettings
@@ -84,6 +85,15 @@ def test_a_second_id_is_no_doubt_once_patients_are_known_and_the_run_says_so(tmp
     assert "Grouping the images by patient ('MRN')." in caplog.text
     listed(with_column(tmp_path, "age", str))
     assert "Found no patient or lesion column" in caplog.text
+
+
+def test_a_runs_own_list_of_images_stops_nothing(tmp_path):
+    pictures(tmp_path, " ".join(f"{n}.png" for n in range(24)))
+    samples = load(with_column(tmp_path, "patient", lambda n: n // 2)).samples
+    (tmp_path / "run").mkdir()
+    write_manifest(tmp_path / "run/images.csv", samples)
+    again = load(tmp_path / "run/images.csv")
+    assert by_name(again, "split") == {sample.path.stem: sample.split for sample in samples}
 
 
 def test_patients_in_a_table_that_names_no_images_are_not_passed_over(tmp_path):

@@ -63,7 +63,7 @@ class DataSettings(Checked):
     images: Path | None = None
     """The folder of a table's images, if they are not beside or below the table."""
     columns: dict[Column, str] = {}
-    """The table's own names for the canonical columns, as in `{label: Diagnosis}`."""
+    """The table's own names for the columns, as in `{label: Diagnosis}`, or `folder_2`."""
     rename_labels: dict[str, str] = {}
     """Labels to read as another class, as in `{mole: nv}`."""
     exclude_labels: list[str] = []
