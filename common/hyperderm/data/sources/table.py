@@ -180,6 +180,7 @@ def _collect(file: Path, header: list[str], rows: Rows) -> Table:
         if len(table.row_numbers) > MAX_ROWS:
             raise InputError(f"{file} has over {MAX_ROWS:,} rows; divide it.")
     if table.row_numbers and _FOOTER.fullmatch(table.columns[0][-1]):
-        for values in (*table.columns, table.row_numbers):
-            values.pop()
+        table.row_numbers.pop()
+        for column in table.columns:
+            column.pop()
     return table
