@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,10 @@ SIDE = 96
 THUMBNAIL = Frame(SIDE, SIDE, "stretch")
 
 _TABLE = "CREATE TABLE IF NOT EXISTS thumbnails (digest TEXT PRIMARY KEY, pixels BLOB)"
+
+
+def thumbnail_folder() -> Path:
+    return cache_folder() / f"thumbnails-v{VERSION}"
 
 
 def in_grey(pixels: Pixels) -> Pixels:
@@ -46,5 +51,5 @@ class Thumbnails:
 
 @contextmanager
 def open_thumbnails() -> Iterator[Thumbnails]:
-    with open_database(cache_folder() / f"thumbnails-v{VERSION}/grey.sqlite", _TABLE) as database:
+    with open_database(thumbnail_folder() / "grey.sqlite", _TABLE) as database:
         yield Thumbnails(database)

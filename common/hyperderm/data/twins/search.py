@@ -1,12 +1,32 @@
-"""Copies that were saved again, resized, flipped or turned by quarters."""
+"""From digests to twins: sketch each picture, shortlist pairs, compare them, and keep it all."""
 
-from collections.abc import Collection
+import hashlib
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dctn
+from threadpoolctl import threadpool_limits
 
-from hyperderm.data.thumbnails import open_thumbnails
+from hyperderm.data.cache import open_database
+from hyperderm.data.images import Pixels
+from hyperderm.data.thumbnails import open_thumbnails, thumbnail_folder
+from hyperderm.data.twins.comparing import Verdict, compare
+from hyperderm.data.twins.shortlist import Candidate, Shortlist
+from hyperderm.data.twins.sketches import SKETCH, Sketches, sketch, turn_maps
+from hyperderm.data.twins.views import VIEWS
+from hyperderm.progress import advance
+from hyperderm.system.cores import cores_up_to
+
+_METHOD = 1
+"""Goes up when the same thumbnails would give other sketches, verdicts or twins."""
+
+_TABLE = "CREATE TABLE IF NOT EXISTS findings (question TEXT PRIMARY KEY, answer BLOB)"
+_PICTURES_AT_ONCE = 16
+_ROWS_AT_ONCE = 128
+_TASK = 256
 
 
 class Twins(NamedTuple):
@@ -22,19 +42,108 @@ def find_twins(digests: Collection[str], cores: int | None = None) -> list[Twins
     """Enough pairs to connect each set of twins. Files that were never examined are skipped."""
     with open_thumbnails() as thumbnails:
         known = sorted(thumbnails.known(digests))
-        if not known:
-            return []
-        waves = np.stack([dctn(thumbnails.take([each])[0])[:32, :32].copy() for each in known])
-    order = np.arange(32)
-    waves = (waves * np.outer(order, order)).astype(np.float32)
-    waves /= np.sqrt((waves**2).sum((1, 2), keepdims=True)) + 1
-    signs = (np.ones(32, np.float32), np.where(order % 2, -1, 1).astype(np.float32))
-    flat = waves.reshape(len(known), -1)
-    pairs = set()
-    for turned in (waves, waves.swapaxes(1, 2)):
-        for flip in (np.outer(down, across) for down in signs for across in signs):
-            others = (turned * flip).reshape(flat.shape)
-            for start in range(0, len(known), 512):
-                alike = flat[start : start + 512] @ others[start:].T > 0.985
-                pairs |= {(a + start, b + start) for a, b in np.argwhere(alike) if a < b}
-    return [Twins(known[a], known[b], True) for a, b in sorted(pairs)]
+    if len(known) < 2:
+        return []
+    question = f"twins among {hashlib.sha256(' '.join(known).encode()).hexdigest()}"
+    with open_database(thumbnail_folder() / f"twins-v{_METHOD}.sqlite", _TABLE) as findings:
+        [answer] = _recall(findings, [question])
+        if answer is None:
+            pool = ThreadPoolExecutor(cores_up_to(cores))
+            try:
+                with threadpool_limits(1, "blas"):
+                    answer = json.dumps(_Search(known, findings, pool).twins()).encode()
+            finally:
+                pool.shutdown(cancel_futures=True)
+            _keep(findings, [question], [answer])
+    return [Twins(known[first], known[second], copy) for first, second, copy in json.loads(answer)]
+
+
+class _Search:
+    """Pictures are known by their positions in `digests`."""
+
+    def __init__(self, digests: list[str], findings: sqlite3.Connection, pool: Executor) -> None:
+        self._digests = digests
+        self._findings = findings
+        self._pool = pool
+
+    def twins(self) -> list[tuple[int, int, bool]]:
+        sketches = self._sketches()
+        found: dict[tuple[int, int], bool] = {}
+        for view in range(VIEWS):
+            pairs = [
+                pair
+                for pair in self._shortlist(sketches, view)
+                if (pair.earlier, pair.later) not in found
+            ]
+            for pair, verdict in zip(pairs, self._verdicts(pairs, sketches, view), strict=True):
+                if verdict != Verdict.STRANGERS:
+                    found[pair.earlier, pair.later] = verdict == Verdict.COPIES
+        return [(*pair, is_copy) for pair, is_copy in sorted(found.items())]
+
+    def _sketches(self) -> Sketches:
+        def work(pictures: Sequence[int]) -> list[bytes]:
+            thumbnails = self._thumbnails(pictures)
+            return [
+                each.tobytes()
+                for part in _parts(len(pictures), _PICTURES_AT_ONCE)
+                for each in sketch(thumbnails[part])
+            ]
+
+        answers = self._answers("Sketching images", self._digests, work)
+        return np.frombuffer(b"".join(answers), SKETCH).reshape(-1, VIEWS)
+
+    def _shortlist(self, sketches: Sketches, view: int) -> Iterator[Candidate]:
+        parts = _parts(len(sketches), _ROWS_AT_ONCE)
+        found = self._pool.map(Shortlist(sketches, view).candidates, parts)
+        for part, candidates in zip(parts, found, strict=True):
+            advance("Looking for twins", view * len(sketches) + part.stop, sketches.size)
+            yield from candidates
+
+    def _verdicts(self, pairs: list[Candidate], sketches: Sketches, view: int) -> list[int]:
+        def work(numbers: Sequence[int]) -> list[bytes]:
+            later, earlier, turns = np.array([pairs[n] for n in numbers]).T
+            thumbnails = np.stack([self._thumbnails(later), self._thumbnails(earlier)])
+            maps = sketches["view"][:, view]
+            views = np.stack([maps[later], maps[earlier] @ turn_maps(turns)])
+            return [
+                bytes([verdict])
+                for part in _parts(len(numbers), _PICTURES_AT_ONCE)
+                for verdict in compare(thumbnails[:, part], views[:, part])
+            ]
+
+        questions = [f"{self._digests[a]} {self._digests[b]} {view}" for a, b, _ in pairs]
+        return [answer[0] for answer in self._answers("Comparing images", questions, work)]
+
+    def _answers(
+        self, stage: str, questions: list[str], work: Callable[[Sequence[int]], list[bytes]]
+    ) -> list[bytes]:
+        """`work` is given the positions of those questions that the cache has no answer to."""
+        answers = _recall(self._findings, questions)
+        new = [n for n, answer in enumerate(answers) if answer is None]
+        parts = _parts(len(new), _TASK)
+        tasks = [new[part.start : part.stop] for part in parts]
+        for part, task, results in zip(parts, tasks, self._pool.map(work, tasks), strict=True):
+            _keep(self._findings, [questions[n] for n in task], results)
+            for n, result in zip(task, results, strict=True):
+                answers[n] = result
+            advance(stage, part.stop, len(new))
+        return [answer for answer in answers if answer is not None]
+
+    def _thumbnails(self, pictures: Sequence[int]) -> Pixels:
+        with open_thumbnails() as thumbnails:  # A connection serves only the thread that made it.
+            return thumbnails.take(self._digests[n] for n in pictures)
+
+
+def _parts(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _recall(findings: sqlite3.Connection, questions: list[str]) -> list[bytes | None]:
+    query = "SELECT answer FROM json_each(?) LEFT JOIN findings ON question=value ORDER BY key"
+    return [answer for (answer,) in findings.execute(query, [json.dumps(questions)])]
+
+
+def _keep(findings: sqlite3.Connection, questions: list[str], answers: list[bytes]) -> None:
+    with findings:
+        rows = zip(questions, answers, strict=True)
+        findings.executemany("INSERT OR IGNORE INTO findings VALUES (?, ?)", rows)
