@@ -12,16 +12,20 @@ from hyperderm.data.twins.raster import Floats, affine, blur, filtered, grid, sl
 _BLOCK = 8
 _PATCH = 32
 _BLANK = 0.01
-"""The squared slope, in grey levels a pixel, that rounding alone gives."""
+"""A squared slope, in grey levels a pixel, that is too faint to mean anything."""
 
-_LESION_AGREES = 0.3
+# The mean correlation of the blocks that is needed
+_LESION_AGREES = 0.3  # to go on to the whole picture,
+_WORN_AGREES = 0.35  # for a copy, at a third of the thumbnail's size,
+_COPY_AGREES = 0.7  # and for a copy at full size.
+
 _EVIDENCE = 2.0
+"""The mean correlation times the root of the blocks' number. Strangers rarely reach half of it."""
 _EVIDENCE_IF_COARSE = 4.0
-_COPY_AGREES = 0.8
-_COPY_OVERLAP = 0.6
+
+_COPY_OVERLAP = 0.45
 _EXACT_PIXELS = 0.25
 _ROUGH_PIXELS = 5
-_WORN_AGREES = 0.35
 _WORN_LEVELS = 2
 
 Mask = NDArray[np.bool_]
@@ -62,7 +66,7 @@ def _is_worn_copy(first: Floats, second: Floats, maps: Floats) -> Mask:
 
 
 def _compare_lesions(wide: Floats, close: Floats, maps: Floats, views: Floats) -> NDArray[np.int_]:
-    """The middle of the view comes first. It is quick, and a shared ruler or caption is not in it."""
+    """The middle of the view comes first: that is quick, and leaves out rulers and captions."""
     reach = np.clip(0.75 * zoom(views), _PATCH / SIDE, 1)
     lesion = affine(reach, 0, views[:, 0, 2], 0, reach, views[:, 1, 2])
     patch, usable = warp(blur(wide, 1), lesion, _PATCH)
@@ -86,10 +90,11 @@ def _compare_whole(wide: Floats, close: Floats, maps: Floats) -> NDArray[np.int_
     needed = np.where(_is_coarse(wide) & _is_coarse(close), _EVIDENCE_IF_COARSE, _EVIDENCE)
     twins = agreed > needed * np.sqrt(blocks)
 
-    # No hand holds a camera so still that two photographs differ by just a flip or quarter turn.
-    exact = _keeps_grid(maps, _EXACT_PIXELS)
+    # A second photograph has both moved and changed its light. A copy has done one at most.
+    unmoved = _keeps_grid(maps, _EXACT_PIXELS)
     overlap = inside.mean((1, 2)) * np.minimum(zoom(maps) ** 2, 1)
-    copies = exact | ((agreed > _COPY_AGREES * blocks) & (overlap > _COPY_OVERLAP))
+    unchanged = (inside & (abs(blur(wide - laid, 1.5)) < 1)).sum((1, 2)) > inside.sum((1, 2)) / 2
+    copies = (agreed > _COPY_AGREES * blocks) & (unmoved | (unchanged & (overlap > _COPY_OVERLAP)))
     return np.select([twins & copies, twins], [Verdict.COPIES, Verdict.SAME_LESION])
 
 

@@ -22,8 +22,14 @@ class _Bar(NamedTuple):
     """By what factor the best of a crowd must be closer than the rest."""
 
 
-_BARS = (_Bar(0.6, 0.7, 0), _Bar(0.45, 0.56, 0), _Bar(0.47, 0.56, 1.4), _Bar(0.6, 0.68, 1.4))
-"""For each view. About one in 50,000 pairs of different lesions passes each."""
+_BARS = (
+    _Bar(0.6, 0.7, 0),
+    _Bar(0.65, 0.78, 1.4),
+    _Bar(0.45, 0.56, 0),
+    _Bar(0.47, 0.56, 1.4),
+    _Bar(0.6, 0.68, 1.4),
+)
+"""For each view. At most about one in 40,000 pairs of different lesions passes."""
 
 
 class Candidate(NamedTuple):

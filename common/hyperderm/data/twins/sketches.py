@@ -78,7 +78,7 @@ def turn_maps(turns: Indices) -> Floats:
 
 
 def _even_contrast(rings: Floats) -> Floats:
-    """Detail of one strength everywhere, so that the outline does not drown what tells nevi apart."""
+    """Detail of one strength everywhere, so that the outline does not drown the rest."""
 
     def smooth(values: Floats, sigma: float) -> Floats:
         around = gaussian(_ANGLES, sigma, _ANGLES, wrap=True)

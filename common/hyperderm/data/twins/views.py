@@ -1,8 +1,8 @@
 """Where to look in a picture, so that twins show the same thing however they were framed.
 
-A view is a map from the unit disc into the picture. One shows the whole frame. The others each fit
-an ellipse to a dark blob, which undoes a shift, a zoom and a squash, and leaves a turn and a flip.
-No one way of picking the blob is steady on all lesions, so there are three.
+A view is a map from the unit disc into the picture. Two are fixed in the frame, for copies. The
+others each fit an ellipse to a dark blob, which undoes a shift, a zoom and a squash, and leaves a
+turn and a flip. No one way of picking the blob is steady on all lesions, so there are three.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,11 @@ _BLOBS = (
     _Blob(False, slice(1, None), off_centre=0.6, window=2.4, refits=1, reach=4),
     _Blob(True, slice(0, 1), off_centre=0.6, window=2.4, refits=2, reach=5),
 )
-VIEWS = 1 + len(_BLOBS)
+_FIXED = (
+    affine(0.9, 0, 0, 0, 0.9, 0),
+    affine(0.6, 0, 0, 0, 0.825, 0),  # Round in a photograph of 4:3 or 3:2, so any turn keeps it.
+)
+VIEWS = len(_FIXED) + len(_BLOBS)
 
 _SIZES = [0.07 * 1.4**step for step in range(6)]
 _SIDE = 48
@@ -63,7 +67,7 @@ def find_views(pictures: Floats) -> Floats:
     roundness = np.stack([_hollow(levels[n]) * size**2 for n, size in enumerate(_SIZES)], 1)
     evenly_lit = blur(pictures, 2, 32) - blur(pictures, 20, 32)
     x, y, _ = grid(_SIDE)
-    views = [affine(0.9, 0, 0, 0, 0.9, 0).repeat(len(pictures), 0)]
+    views = [view.repeat(len(pictures), 0) for view in _FIXED]
     for blob in _BLOBS:
         strength = (roundness if blob.must_be_round else darkness)[:, blob.sizes]
         strength = strength * np.exp(-(x * x + y * y) / blob.off_centre).reshape(_SIDE, _SIDE)
