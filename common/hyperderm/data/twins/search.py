@@ -20,13 +20,14 @@ from hyperderm.data.twins.views import VIEWS
 from hyperderm.progress import advance
 from hyperderm.system.cores import cores_up_to
 
-_METHOD = 1
+_METHOD = 2
 """Goes up when the same thumbnails would give other sketches, verdicts or twins."""
 
 _TABLE = "CREATE TABLE IF NOT EXISTS findings (question TEXT PRIMARY KEY, answer BLOB)"
 _PICTURES_AT_ONCE = 16
 _ROWS_AT_ONCE = 128
 _TASK = 256
+_MOST_THREADS = 8  # Each holds a block of likenesses, and more would only wait for the GIL.
 
 
 class Twins(NamedTuple):
@@ -48,7 +49,7 @@ def find_twins(digests: Collection[str], cores: int | None = None) -> list[Twins
     with open_database(thumbnail_folder() / f"twins-v{_METHOD}.sqlite", _TABLE) as findings:
         [answer] = _recall(findings, [question])
         if answer is None:
-            pool = ThreadPoolExecutor(cores_up_to(cores))
+            pool = ThreadPoolExecutor(min(cores_up_to(cores), _MOST_THREADS))
             try:
                 with threadpool_limits(1, "blas"):
                     answer = json.dumps(_Search(known, findings, pool).twins()).encode()
