@@ -133,12 +133,12 @@ def test_a_crowd_of_copies_is_connected_by_few_pairs(tmp_path):
     pictures = {
         f"{n}.jpg": original.resize(size).rotate(n % 2 * 180) for n, size in enumerate(sizes)
     }
-    found = twins_of(save(tmp_path, pictures))
-    links = np.zeros((300, 300), bool)
+    found = twins_of(save(tmp_path, pictures | {"300.jpg": retaken(0)}))
+    links = np.zeros((2, 301, 301), bool)
     for (first, second), is_copy in found.items():
-        links[int(first), int(second)] = is_copy
-    assert connected_components(links)[0] == 1
-    assert len(found) < 3 * 300
+        links[:, int(first), int(second)] = True, is_copy
+    assert [connected_components(each)[0] for each in links] == [1, 2]
+    assert len(found) < 1.5 * 300
 
 
 def test_a_shared_vignette_ruler_and_caption_tie_nothing(tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import NamedTuple
@@ -20,13 +21,14 @@ from hyperderm.data.twins.views import VIEWS
 from hyperderm.progress import advance
 from hyperderm.system.cores import cores_up_to
 
-_METHOD = 2
+_METHOD = 3
 """Goes up when the same thumbnails would give other sketches, verdicts or twins."""
 
 _TABLE = "CREATE TABLE IF NOT EXISTS findings (question TEXT PRIMARY KEY, answer BLOB)"
 _PICTURES_AT_ONCE = 16
 _ROWS_AT_ONCE = 128
 _TASK = 256
+_COPIES_KEPT = 10
 _MOST_THREADS = 8  # Each holds a block of likenesses, and more would only wait for the GIL.
 
 
@@ -70,15 +72,18 @@ class _Search:
     def twins(self) -> list[tuple[int, int, bool]]:
         sketches = self._sketches()
         found: dict[tuple[int, int], bool] = {}
+        pictures = list(range(len(sketches)))
         for view in range(VIEWS):
             pairs = [
                 pair
-                for pair in self._shortlist(sketches, view)
+                for pair in self._shortlist(sketches, view, pictures)
                 if (pair.earlier, pair.later) not in found
             ]
             for pair, verdict in zip(pairs, self._verdicts(pairs, sketches, view), strict=True):
                 if verdict != Verdict.STRANGERS:
                     found[pair.earlier, pair.later] = verdict == Verdict.COPIES
+            if view == 0:
+                pictures = _without_spare_copies(pictures, found)
         return [(*pair, is_copy) for pair, is_copy in sorted(found.items())]
 
     def _sketches(self) -> Sketches:
@@ -93,12 +98,13 @@ class _Search:
         answers = self._answers("Sketching images", self._digests, work)
         return np.frombuffer(b"".join(answers), SKETCH).reshape(-1, VIEWS)
 
-    def _shortlist(self, sketches: Sketches, view: int) -> Iterator[Candidate]:
-        parts = _parts(len(sketches), _ROWS_AT_ONCE)
-        found = self._pool.map(Shortlist(sketches, view).candidates, parts)
+    def _shortlist(self, sketches: Sketches, view: int, pictures: list[int]) -> Iterator[Candidate]:
+        parts = _parts(len(pictures), _ROWS_AT_ONCE)
+        found = self._pool.map(Shortlist(sketches[pictures, view], view).candidates, parts)
         for part, candidates in zip(parts, found, strict=True):
-            advance("Looking for twins", view * len(sketches) + part.stop, sketches.size)
-            yield from candidates
+            advance("Looking for twins", view * len(pictures) + part.stop, VIEWS * len(pictures))
+            for later, earlier, turn in candidates:
+                yield Candidate(pictures[later], pictures[earlier], turn)
 
     def _verdicts(self, pairs: list[Candidate], sketches: Sketches, view: int) -> list[int]:
         def work(numbers: Sequence[int]) -> list[bytes]:
@@ -133,6 +139,17 @@ class _Search:
     def _thumbnails(self, pictures: Sequence[int]) -> Pixels:
         with open_thumbnails() as thumbnails:  # A connection serves only the thread that made it.
             return thumbnails.take(self._digests[n] for n in pictures)
+
+
+def _without_spare_copies(pictures: list[int], found: dict[tuple[int, int], bool]) -> list[int]:
+    """A few copies of a photograph, all framed alike, find whatever thousands would."""
+    originals = {later: earlier for (earlier, later), is_copy in found.items() if is_copy}
+    copies: dict[int, list[int]] = defaultdict(list)
+    for picture in pictures:
+        earlier = originals.get(picture, picture)
+        originals[picture] = originals.get(earlier, earlier)
+        copies[originals[picture]].append(picture)
+    return sorted(picture for alike in copies.values() for picture in alike[:_COPIES_KEPT])
 
 
 def _parts(count: int, size: int) -> list[range]:

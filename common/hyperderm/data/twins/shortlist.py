@@ -39,11 +39,11 @@ class Candidate(NamedTuple):
 
 
 class Shortlist:
-    """For one view of all pictures."""
+    """From the sketches of one view."""
 
     def __init__(self, sketches: Sketches, view: int) -> None:
         self._bar = _BARS[view]
-        self._waves = waves_of(sketches[:, view])
+        self._waves = waves_of(sketches)
         self._signatures = signatures(self._waves)
 
     def candidates(self, pictures: range) -> list[Candidate]:
