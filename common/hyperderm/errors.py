@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from textwrap import shorten
 from typing import NoReturn
 
 _MOST_LISTED = 30
@@ -27,3 +28,8 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     if 0 < len(by_folded) <= _MOST_LISTED:
         return f"; it has {', '.join(map(repr, by_folded.values()))}."
     return "."
+
+
+def first_line(error: BaseException) -> str:
+    """Enough of a library's error to stand inside one of ours."""
+    return shorten(str(error).strip().partition("\n")[0], 200) or type(error).__name__

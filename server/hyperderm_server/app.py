@@ -56,6 +56,7 @@ def _federate(grid: Grid, runtime: Runtime) -> None:
     run.write_result(runtime.complete(coordinator.finish()))
     _write_report(run)
     run.checkpoint.unlink()  # this marks the run as finished
+    run.published_weights.unlink(missing_ok=True)
     run.masked_survey.unlink(missing_ok=True)
     shutil.rmtree(run.site_states, ignore_errors=True)
 

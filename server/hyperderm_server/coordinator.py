@@ -47,7 +47,7 @@ class Coordinator:
             log.info("Going on from round %d.", self._checkpoint.run_state.next_round)
         else:
             advance("Warm start" if self._settings.warm_start else "Counting classes", 0, 1)
-            self._commit(first_checkpoint(federation))
+            self._commit(first_checkpoint(federation, run.published_weights))
         run.keep_rounds(self._checkpoint.run_state.next_round)
 
         self._class_counts = self._checkpoint.run_state.class_counts

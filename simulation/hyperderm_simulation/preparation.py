@@ -14,7 +14,7 @@ from hyperderm.system.compute import choose_device
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_server.rounds.tensorboard import require_tensorboard
-from hyperderm_server.stages.warm_start import starting_point
+from hyperderm_server.stages.warm_start import check_starting_point
 from hyperderm_simulation.partitions import deal
 
 
@@ -35,7 +35,7 @@ def check_settings(settings: Settings) -> None:
     choose_device(settings)
     require_tensorboard(settings)
     plugins.pack(settings)
-    starting_point(settings)
+    check_starting_point(settings)
 
 
 def prepare(

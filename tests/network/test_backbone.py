@@ -6,9 +6,9 @@ from torch import nn
 
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Batch, Network
-from hyperderm.network.blocks import block_features
+from hyperderm.network.backbone.blocks import block_features
+from hyperderm.network.backbone.folding import folded_twin
 from hyperderm.network.flat import FlatWeights
-from hyperderm.network.folding import folded_twin
 from hyperderm.settings import Architecture, Recipe
 from hyperderm.taxonomy import Taxonomy
 

@@ -67,7 +67,9 @@ def test_logits_and_loss_are_equations_5_to_11(c, dtype, tolerance):
     disto = sum(((s * d - D) / D) ** 2 for d, D in pairs) / (4 * 3)
 
     logits = head(features)
-    loss = head.loss(LossInputs(features, logits, torch.tensor(labels), torch.zeros(4)), Recipe())
+    loss = head.total_loss(
+        LossInputs(features, logits, torch.tensor(labels), torch.zeros(4)), Recipe()
+    )
 
     np.testing.assert_allclose(logits.detach(), expected, rtol=tolerance)
     assert loss.item() == pytest.approx(dce + disto, rel=tolerance)
@@ -93,7 +95,7 @@ def test_loss_and_gradients_are_finite_for_any_feature_norm(c, size):
         head.prototypes[2] *= 1e4
     features = (torch.rand(4, 12) * size).requires_grad_()
     logits = head(features)
-    loss = head.loss(LossInputs(features, logits, torch.arange(4), torch.zeros(4)), Recipe())
+    loss = head.total_loss(LossInputs(features, logits, torch.arange(4), torch.zeros(4)), Recipe())
     loss.backward()
     for tensor in (logits, features.grad, *(each.grad for each in head.parameters())):
         assert tensor.isfinite().all()

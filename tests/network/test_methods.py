@@ -26,7 +26,7 @@ def losses(method, taxonomy=RAGGED, **changes):
     recipe, features = Recipe(method=method, dimension=4, **changes), torch.randn(5, 6)
     head = create_head(6, recipe, taxonomy)
     logits = head(features)
-    loss = head.loss(
+    loss = head.total_loss(
         LossInputs(features, logits, LABELS, torch.zeros(len(taxonomy.classes))), recipe
     )
     return head, features, loss, cross_entropy(logits, LABELS)
@@ -61,7 +61,7 @@ def test_the_distortion_loss_arranges_the_prototypes_like_the_tree(method):
     optimizer = torch.optim.Adam([head.prototypes], 0.01)
     for _ in range(100):
         logits = head(features)
-        loss = head.loss(LossInputs(features, logits, LABELS, torch.zeros(4)), Recipe())
+        loss = head.total_loss(LossInputs(features, logits, LABELS, torch.zeros(4)), Recipe())
         optimizer.zero_grad()
         (loss - cross_entropy(logits, LABELS)).backward()
         optimizer.step()

@@ -105,7 +105,7 @@ def test_a_recipe_cannot_name_a_download_or_a_path(backbone):
 
 
 def manual_row(key):
-    default = json.dumps(Settings().model_dump(mode="json")[key]).strip('"')
+    default = json.dumps(Settings().model_dump(mode="json").get(key)).strip('"')
     field = Settings.model_fields[key]
     meaning = " ".join(field.description.split())
     if get_origin(field.annotation) is Literal:

@@ -98,7 +98,7 @@ class Trainer:
         with autocast(self.device, self.recipe):
             outputs = network(batch)
         scored = LossInputs(outputs.head_input, outputs.logits, truth, self._adjustment)
-        return network.head.loss(scored, self.recipe), outputs.logits
+        return network.head.total_loss(scored, self.recipe), outputs.logits
 
     def _step(self, loss: Tensor, strategy: Strategy, local: LocalRound) -> None:
         self._scaler.scale(loss).backward()

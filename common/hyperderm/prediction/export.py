@@ -14,7 +14,7 @@ from hyperderm.calibration import Adviser
 from hyperderm.calibration.notice import notice
 from hyperderm.calibration.out_of_distribution import unfamiliar
 from hyperderm.data import Frame
-from hyperderm.errors import InputError
+from hyperderm.errors import InputError, first_line
 from hyperderm.network import Batch
 from hyperderm.storage.files import write_atomically
 from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
@@ -39,17 +39,22 @@ def to_onnx(model: TrainedModel) -> bytes:
     pictures = torch.zeros(2, *Frame.of(model.card.architecture).shape, dtype=torch.uint8)
     graph = _Graph(model, pictures).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            graph,
-            (pictures,),
-            input_names=["pictures"],
-            output_names=list(graph(pictures)),
-            dynamic_shapes=({0: "batch"},),
-            verbose=False,
-        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                graph,
+                (pictures,),
+                input_names=["pictures"],
+                output_names=list(graph(pictures)),
+                dynamic_shapes=({0: "batch"},),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise _not_exportable(model.card, first_line(error.__cause__ or error)) from error
     assert program
     proto = program.model_proto
+    if not proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
+        raise _not_exportable(model.card, "its code fixes the batch size, as len(x) does")
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
     proto.producer_name, proto.producer_version = _PRODUCER, version("hyperderm")
@@ -57,6 +62,11 @@ def to_onnx(model: TrainedModel) -> bytes:
     for key, value in _metadata(model.card).items():
         proto.metadata_props.add(key=key, value=value)
     return bytes(proto.SerializeToString())
+
+
+def _not_exportable(card: ModelCard, cause: str) -> InputError:
+    parts = f"the backbone {card.architecture.backbone} with the method {card.architecture.method}"
+    return InputError(f"PyTorch cannot export {parts} to ONNX ({cause})")
 
 
 def _is_export(path: Path) -> bool:

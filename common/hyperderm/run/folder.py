@@ -74,6 +74,7 @@ class RunFolder:
         self.figures = path / "figures"
         self.tensorboard = path / "tensorboard"
         self.masked_survey = path / ".survey.safetensors"
+        self.published_weights = path / ".backbone.safetensors"
         self.site_states = path / ".sites"
         self._job_file = path / "run.safetensors"
         self._lock_file = path / ".lock"
@@ -103,6 +104,10 @@ class RunFolder:
         with self.locked():
             self._require_vacant()
             self._begun_file.touch()
+            if settings.starts_from_published:  # so that no later step needs their source
+                from hyperderm.network.backbone.published import copy_weights  # imports PyTorch
+
+                copy_weights(settings.backbone, self.published_weights)
             yield
             job = Job(
                 name=secrets.token_hex(8),

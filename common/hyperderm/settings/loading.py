@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from hyperderm.errors import InputError, suggestion
 from hyperderm.plugins import HEADS, STRATEGIES
+from hyperderm.settings.backbones import FOLDER, is_folder
 from hyperderm.settings.plugin_keys import checked_plugin_values
 from hyperderm.settings.schema import Architecture, Settings, SettingsGroup
 from hyperderm.storage.text_files import parse_yaml, read_yaml
@@ -28,7 +29,10 @@ def load_settings(
 
 
 def is_path(key: str, value: Any) -> bool:
-    return key in PATH_KEYS and value not in (None, *NAMED_WEIGHTS)
+    if key == "backbone":
+        return isinstance(value, Path) or is_folder(value)
+    is_named = key == "weights" and value in NAMED_WEIGHTS
+    return key in PATH_KEYS and value is not None and not is_named
 
 
 def with_overrides(given: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
@@ -113,10 +117,9 @@ def _key(as_typed: str) -> str:
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that a saved run means the same from any working directory."""
     return values | {
-        key: str(_absolute(folder / Path(path).expanduser()))
-        for key in PATH_KEYS
-        if isinstance(path := values.get(key), str | Path)
-        and not (key == "weights" and path in NAMED_WEIGHTS)
+        key: str(_absolute(folder / Path(str(path).removeprefix(FOLDER)).expanduser()))
+        for key, path in values.items()
+        if isinstance(path, str | Path) and is_path(key, path)
     }
 
 

@@ -12,9 +12,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from hyperderm.plugins import plugin_values
+from hyperderm.settings.backbones import NAME, BackboneConfig, is_published
 
 SettingsGroup = TypeVar("SettingsGroup", bound="Checked")
 Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
+
+_DEFAULT_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 
 
 def _height_and_width(size: Any) -> Any:
@@ -108,8 +111,10 @@ class Architecture(Checked):
 
     model_config = ConfigDict(extra="allow")
 
-    backbone: str = Field("mobilenetv3_large_100.ra_in1k", pattern=r"^\w+(\.[\w-]+)?$")
-    """Any timm model name."""
+    backbone: str = Field(_DEFAULT_BACKBONE, pattern=NAME)
+    """The name of a timm model or of a plug-in."""
+    backbone_config: BackboneConfig | None = Field(None, exclude_if=lambda config: config is None)
+    """What a run read from the `config.json` of a backbone on the hub or in a folder."""
     image_size: Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)] = (160, 160)
     """Pixels: one number, or height and width as in `75x100`."""
     image_fit: Literal["stretch", "crop"] = "stretch"
@@ -226,6 +231,8 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
 
     model_config = ConfigDict(extra="allow")
 
+    backbone: str = _DEFAULT_BACKBONE
+    """A timm model's name, `hf-hub:OWNER/NAME`, a folder such as `./mine`, or a plug-in."""
     weights: str = "pretrained"
     """The backbone's start: `pretrained` (from the hub), the path of a file, or `random`."""
     start_from: Path | None = None
@@ -245,15 +252,46 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     tensorboard: bool = False
     """Also write the curves for TensorBoard, into the run folder."""
 
+    def only(self, group: type[SettingsGroup]) -> SettingsGroup:
+        """Sites and model files know a published backbone by its architecture alone."""
+        if self.backbone_config and not issubclass(group, Settings):
+            named = self.model_copy(update={"backbone": self.backbone_config.architecture})
+            return Checked.only(named, group)
+        return super().only(group)
+
     def settled(self) -> "Settings":
-        """As a run keeps them: with every setting of the chosen plug-ins, and none of others."""
-        return self.only(Settings)
+        """As a run keeps them: with every setting of the chosen plug-ins, and none of others.
+
+        A published backbone's `config.json` is read now, and never again.
+        """
+        settings = self.only(Settings)
+        if not is_published(self.backbone):
+            return settings
+        from hyperderm.network.backbone.published import published_config  # imports PyTorch
+
+        return settings.changed(backbone_config=published_config(self.backbone))
+
+    @property
+    def starts_from_published(self) -> bool:
+        """Whether the first weights are those beside the backbone's `config.json`."""
+        return is_published(self.backbone) and self.weights == "pretrained" and not self.start_from
 
     @property
     def training_rounds(self) -> int:
         """Without the refit's, which a backbone that hardly moved has no use for."""
         refits = self.refit and self.warm_start and self.backbone_lr > 0 and self.rounds >= 4
         return self.rounds - refits
+
+    @model_validator(mode="after")
+    def _check_backbone(self) -> Self:
+        name, config = self.backbone, self.backbone_config
+        if not is_published(name) and not re.match(NAME, name):
+            raise ValueError(f"backbone is '{name}': give a name, hf-hub:OWNER/NAME or ./FOLDER")
+        if not is_published(name) and config and config.architecture != name:
+            raise ValueError(
+                f"backbone_config is of another backbone than {name}; set it to null as well"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_split(self) -> Self:

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from pydantic import ValidationError
 
 from hyperderm.calibration import Calibration, Trust
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
+from hyperderm.plugins import NotInstalled
 from hyperderm.settings.schema import Architecture, Checked
 from hyperderm.storage.file_format import MODEL_FILE_NAME, FileFormat
 from hyperderm.taxonomy import Taxonomy
@@ -47,12 +49,21 @@ def read_model(path: Path) -> TrainedModel:
     if path.is_dir():
         path /= MODEL_FILE_NAME
     card, arrays = _FORMAT.read(path)
-    network = Network(Backbone(card.architecture), card.taxonomy)
+    architecture = card.architecture
+    parts = f"the method {architecture.method} and the backbone {architecture.backbone}"
+    try:
+        network = Network(Backbone(architecture), card.taxonomy)
+    except NotInstalled as error:
+        raise NotInstalled(
+            f"{path} needs a plug-in: {error}. Install its package, or in Python register it first"
+        ) from error
+    except ValidationError as error:
+        raise InputError(f"{path} has settings that {parts} here refuse") from error
     try:
         network.load_state_dict({name: torch.from_numpy(each) for name, each in arrays.items()})
     except RuntimeError as error:
         raise InputError(
-            f"{path} does not fit the installed timm's {card.architecture.backbone}; "
-            "install the timm version that the run's report names"
+            f"{path} does not fit {parts} as they are here; "
+            "install the versions of timm and of any plug-in that it was trained with"
         ) from error
     return TrainedModel(card, network)

@@ -86,8 +86,8 @@ def _train(
     for _ in range(settings.warm_start_steps):
         labels = torch.multinomial(prior, _BATCH, replacement=True)
         features = network.neck(draw(labels))
-        loss = head.loss(LossInputs(features, head(features), labels, no_adjustment), settings)
-        loss.backward(inputs=fitted)
+        batch = LossInputs(features, head(features), labels, no_adjustment)
+        head.total_loss(batch, settings).backward(inputs=fitted)
         optimizer.step()
         optimizer.zero_grad()
         decay.step()

@@ -1,12 +1,16 @@
 """From a survey of the sites to the model of round 0."""
 
+from pathlib import Path
 from statistics import fmean
 
 import torch
 
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
+from hyperderm.network.backbone.models import Weights
+from hyperderm.network.backbone.published import published_weights
 from hyperderm.network.flat import FlatWeights
+from hyperderm.network.network import trainable
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, Settings
 from hyperderm.storage.model_file import TrainedModel, read_model
@@ -22,14 +26,21 @@ from hyperderm_server.rounds.checkpoint import Checkpoint, RunState
 WIDEST_WARM_START = 8192  # the second moment grows with the square
 
 
-def starting_point(settings: Settings) -> tuple[Backbone, TrainedModel | None]:
-    """The backbone to start from, and the earlier model that it came from, if any.
+def check_starting_point(settings: Settings) -> None:
+    """Call this before making a run folder, so that a bad name or file costs nothing."""
+    settings = settings.settled()
+    is_published = settings.starts_from_published
+    _starting_point(settings, published_weights(settings.backbone) if is_published else None)
 
-    Commands call this before they make a run folder, so that a bad name or file costs nothing.
-    """
+
+def _starting_point(
+    settings: Settings, published: Weights | None
+) -> tuple[Backbone, TrainedModel | None]:
+    """The backbone to start from, and the earlier model that it came from, if any."""
     torch.manual_seed(derive_seed(settings.seed, "backbone"))
     earlier = read_model(settings.start_from) if settings.start_from else None
-    backbone = Backbone(settings.only(Architecture), "random" if earlier else settings.weights)
+    weights = settings.weights if published is None else published
+    backbone = Backbone(settings.only(Architecture), "random" if earlier else weights)
     if earlier:
         try:
             backbone.load_state_dict(earlier.network.backbone.state_dict())
@@ -47,9 +58,11 @@ def starting_point(settings: Settings) -> tuple[Backbone, TrainedModel | None]:
     return backbone, earlier
 
 
-def first_checkpoint(federation: Federation) -> Checkpoint:
+def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
+    """`kept_weights` is the run's copy of a published backbone's."""
     settings = federation.settings
-    backbone, earlier = starting_point(settings)
+    published = str(kept_weights) if settings.starts_from_published else None
+    backbone, earlier = _starting_point(settings, published)
     request = Survey(**federation.request_fields())
     arrays = {"weights": FlatWeights(backbone).read()} if settings.warm_start else {}
     schema = request.answer_schema(backbone.width if settings.warm_start else 0)
@@ -71,6 +84,12 @@ def first_checkpoint(federation: Federation) -> Checkpoint:
     torch.manual_seed(derive_seed(settings.seed, "head"))
     network = Network(backbone, taxonomy)
     flat = FlatWeights.for_training(network, settings)
+    if settings.backbone_lr and not trainable(backbone.parameters()):
+        log.warning(
+            "Nothing in the backbone is trained: it has %d stages, and frozen_stages is %d.",
+            len(backbone.stage_widths),
+            settings.frozen_stages,
+        )
     if not _inherit_head(network, earlier, taxonomy):
         _shape_by_tree(network, taxonomy, settings)
         # One class leaves nothing to fit, and a lone site's one image has no spread to scale by.

@@ -1,6 +1,6 @@
 """What a head is: the built-in ones and a plug-in implement the same few methods."""
 
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import torch
 from torch import Tensor, nn
@@ -44,15 +44,23 @@ class Head(nn.Module):
         self.taxonomy = taxonomy
         self.register_buffer("target_distances", torch.tensor(taxonomy.distances()).float())
 
-    # The site's half. The server also calls `forward` and `loss`, when it fits the head.
+    # The site's half. The server also calls these, when it fits the head.
 
     def forward(self, features: Tensor) -> Tensor:
         """N x classes logits of N x width features."""
         raise NotImplementedError
 
     def loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:
-        """The mean training loss."""
+        """The mean loss of a batch."""
         return cross_entropy(batch.adjusted_logits, batch.labels)
+
+    def penalty(self, recipe: Recipe) -> Tensor | float:
+        """A term on the head's own parameters, which is added to the loss."""
+        return 0
+
+    @final
+    def total_loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:
+        return self.loss(batch, recipe) + self.penalty(recipe)
 
     def embed(self, features: Tensor) -> Tensor:
         """The points that the head classifies, which `predict` gives as embeddings."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hyperderm.network.geometry import Prototypes
-from hyperderm.network.heads.base import Head, LossInputs
+from hyperderm.network.heads.base import Head
 from hyperderm.network.losses import distortion_loss
 from hyperderm.plugins import HEADS
 from hyperderm.settings import Architecture, Recipe
@@ -37,12 +37,12 @@ class PrototypeHead(Head):
     def forward(self, features: Tensor) -> Tensor:
         return -self.class_prototypes().distances_from(self.embed(features)) / self.temperature
 
-    def loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:
-        total = super().loss(batch, recipe)
-        if self.follows_tree and not self.taxonomy.is_flat:  # Eq. 11
-            shaping = distortion_loss(self.class_prototypes().distances(), self.target_distances)
-            total = total + recipe.distortion_weight * shaping
-        return total
+    def penalty(self, recipe: Recipe) -> Tensor | float:
+        """The distortion loss, as in Yu's Eq. 11."""
+        if not self.follows_tree or self.taxonomy.is_flat:
+            return 0
+        distances = self.class_prototypes().distances()
+        return recipe.distortion_weight * distortion_loss(distances, self.target_distances)
 
     def input_weights(self) -> list[Tensor]:
         return [self.weight]

@@ -15,7 +15,7 @@ from hyperderm_server.deployment.jobs.control import Control, Submission
 from hyperderm_server.deployment.provisioning.certificates import warn_of_expiry
 from hyperderm_server.deployment.provisioning.kit import ServerKit
 from hyperderm_server.rounds.tensorboard import require_tensorboard
-from hyperderm_server.stages.warm_start import starting_point
+from hyperderm_server.stages.warm_start import check_starting_point
 
 _SUBMITTED = "submitted.json"
 
@@ -53,7 +53,7 @@ def _checked(control: Control, settings: Settings) -> tuple[Settings, Taxonomy]:
     check_secure_aggregation(settings, len(control.kit.allow_list.sites))
     taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
     require_tensorboard(settings)
-    starting_point(settings)
+    check_starting_point(settings)
     return settings, taxonomy
 
 
