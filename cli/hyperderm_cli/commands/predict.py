@@ -40,6 +40,10 @@ def predict(
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write a page with pictures and heat maps.")
     ] = None,
+    embeddings: Annotated[
+        bool, Option("--embeddings", help="Add the point that the head classifies.")
+    ] = False,
+    features: Annotated[bool, Option("--features", help="Add the backbone's features.")] = False,
     overrides: options.Overrides = None,
 ) -> None:
     """Classify images, one row each. Research use only."""
@@ -54,6 +58,9 @@ def predict(
         from hyperderm_cli.prediction_table import show_predictions
 
     machine = check(Machine, dict(map(parse_override, overrides or ())))
+    vectors = ["embedding"] * embeddings + ["features"] * features
+    if vectors and form == Format.table:
+        raise InputError("a table has no room for embeddings or features; use --format csv")
     if html:
         require_free(html)
     dedicate_process(threads=1)
@@ -61,15 +68,17 @@ def predict(
     log.info("%s", predictor.notice)
     predictor.adviser.warn_of_lacks(referral=refer)
 
-    predictions = _summarized(predictor.stream(paths, top=top, explain=bool(html)))
+    predictions = _summarized(
+        predictor.stream(paths, top=top, explain=bool(html), embeddings=bool(vectors))
+    )
     if html:
         predictions = writing_page(html, predictions, predictor, refer=refer)
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    match form or (Format.table if sys.stdout.isatty() else Format.csv):
+    match form or (Format.table if sys.stdout.isatty() and not vectors else Format.csv):
         case Format.csv:
-            write_csv(predictions, Columns(predictor, top, refer), sys.stdout)
+            write_csv(predictions, Columns(predictor, top, refer, vectors), sys.stdout)
         case Format.jsonl:
-            write_json_lines(predictions, Columns(predictor, top, refer), sys.stdout)
+            write_json_lines(predictions, Columns(predictor, top, refer, vectors), sys.stdout)
         case Format.table:
             show_predictions(predictions, refer)
 

@@ -34,6 +34,10 @@ class Prediction:
     pixels: Pixels | None = field(default=None, repr=False, compare=False)
     heat_map: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     """From 0 to 1, on a coarse grid over `pixels`. Both are kept only if asked for."""
+    embedding: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+    """The point that the head classifies: in the Poincaré ball, for a hyperbolic head."""
+    features: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+    """The backbone's, standardized. These two are also kept only if asked for."""
 
     @property
     def node_name(self) -> str | None:

@@ -51,16 +51,25 @@ class Predictor:
         urgent = set(compress(self.classes, self.adviser.urgent))
         return f"{notice(self.card.trust)} {clinic_notice(self.card.trust, self._shares, urgent)}"
 
-    def predict(self, images: Inputs, *, top: int = 3, explain: bool = False) -> list[Prediction]:
+    def vector_lengths(self) -> dict[str, int]:
+        """Of each prediction's `embedding` and `features`."""
+        blank = np.zeros((1, *Frame.of(self.card.architecture).shape), np.uint8)
+        fields = self._examine(blank, top=1, explain=False, embeddings=True)
+        return {name: len(fields[name][0]) for name in ("embedding", "features")}
+
+    def predict(
+        self, images: Inputs, *, top: int = 3, explain: bool = False, embeddings: bool = False
+    ) -> list[Prediction]:
         """One prediction for each picture in `images`, in order.
 
         `images` is a file, a folder, a PIL image, an array, or many of these. The differential
-        holds the `top` likeliest classes. `explain` adds the pixels and a heat map.
+        holds the `top` likeliest classes. `explain` adds the pixels and a heat map, and
+        `embeddings` adds the embedding and the features.
         """
-        return list(self.stream(images, top=top, explain=explain))
+        return list(self.stream(images, top=top, explain=explain, embeddings=embeddings))
 
     def stream(
-        self, images: Inputs, *, top: int = 3, explain: bool = False
+        self, images: Inputs, *, top: int = 3, explain: bool = False, embeddings: bool = False
     ) -> Iterator[Prediction]:
         """`predict`, lazily and in constant memory."""
         if top < 1:
@@ -73,13 +82,15 @@ class Predictor:
         pictures = map_ahead(
             lambda each: read_source(*each, frame), sources, self._cores, 4 * self._cores
         )
-        answer = partial(self._answer, top=top, explain=explain)
+        answer = partial(self._answer, top=top, explain=explain, embeddings=embeddings)
         for predictions in map_ahead(answer, batches(pictures, size), lanes, lanes + 1):
             yield from predictions
 
-    def _answer(self, pictures: list[Picture], top: int, explain: bool) -> list[Prediction]:
+    def _answer(
+        self, pictures: list[Picture], top: int, explain: bool, embeddings: bool
+    ) -> list[Prediction]:
         pixels = [picture.pixels for picture in pictures if picture.pixels is not None]
-        fields = self._examine(np.stack(pixels), top, explain) if pixels else {}
+        fields = self._examine(np.stack(pixels), top, explain, embeddings) if pixels else {}
         rows = (dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True))
         return [
             Prediction(name, error=error) if error else Prediction(name, **next(rows))
@@ -87,12 +98,15 @@ class Predictor:
         ]
 
     @torch.no_grad()
-    def _examine(self, pixels: Pixels, top: int, explain: bool) -> Fields:
+    def _examine(self, pixels: Pixels, top: int, explain: bool, embeddings: bool) -> Fields:
         batch = Batch.of(pixels, self._device)
         seen = self._network(batch)
         fields = self._advise(seen.logits.cpu().numpy(), top)
         if (flags := unfamiliar(seen.maps.stages, self.card.calibration)) is not None:
             fields["unfamiliar"] = flags.tolist()
+        if embeddings:
+            fields["embedding"] = list(self._network.head.embed(seen.head_input).cpu().numpy())
+            fields["features"] = list(seen.features.cpu().numpy())
         if explain:
             fields["pixels"] = list(pixels)
             if (heat := heat_maps(self._network, batch, seen.maps)) is not None:

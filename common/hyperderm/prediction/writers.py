@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, TextIO
 
 from hyperderm.prediction.answer import Prediction
@@ -13,7 +14,12 @@ from hyperderm.storage.text_files import spreadsheet_text
 class Columns:
     """The flat form of one model's predictions. What the model cannot give has no column."""
 
-    def __init__(self, predictor: Predictor, top: int, refer: bool) -> None:
+    def __init__(
+        self, predictor: Predictor, top: int, refer: bool, vectors: Sequence[str] = ()
+    ) -> None:
+        """`vectors` may name `embedding` and `features`, which get a column for each number."""
+        lengths = predictor.vector_lengths() if vectors else {}
+        self._vectors = {v: [f"{v}_{n + 1}" for n in range(lengths[v])] for v in vectors}
         calibration, classes = predictor.card.calibration, predictor.classes
         ranks = range(predictor.adviser.longest_differential(top))
         self._ranks = [f"differential_{rank + 1}" for rank in ranks]
@@ -30,7 +36,7 @@ class Columns:
         }
         given = [name for name, is_given in optional.items() if is_given]
         names = ["image", "label", *given, *self._ranks, *self._classes, "error"]
-        self.names = list(dict.fromkeys(names))
+        self.names = list(dict.fromkeys(chain(names, *self._vectors.values())))
 
     def of(self, prediction: Prediction) -> dict[str, Any]:
         cells = {
@@ -44,6 +50,10 @@ class Columns:
             **dict(zip(self._classes, prediction.probabilities.values(), strict=False)),
             "error": prediction.error,
         }
+        for name, columns in self._vectors.items():
+            if (vector := getattr(prediction, name)) is not None:
+                # Through text, for the fewest digits that give the same float32.
+                cells.update(zip(columns, map(float, vector.astype(str)), strict=True))
         return {name: cells.get(name) for name in self.names}
 
 
