@@ -3,6 +3,8 @@
 from rich.table import Table
 from rich.text import Text
 
+from hyperderm.calibration.notice import NOT_HELD_OUT
+from hyperderm.data.splits.history import history_of
 from hyperderm.report import page
 from hyperderm_cli.terminal import figures_table, show, stderr
 from hyperderm_simulation.comparison import tables
@@ -23,6 +25,8 @@ def show_comparison(folder: ComparisonFolder, findings: Findings) -> None:
         if table.rows:
             show(_for_terminal(table))
     show(tables.answer(findings))
+    if not history_of([folder.path]).complete:
+        stderr.print(NOT_HELD_OUT, style="yellow")
     stderr.print(f"The report, and the tables as CSV, JSON and LaTeX, are in {folder.path}.")
 
 

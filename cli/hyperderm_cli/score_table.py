@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
+from hyperderm.calibration.notice import NOT_HELD_OUT
 from hyperderm.metrics.scores import Scores
 from hyperderm.run.folder import RunFolder
 from hyperderm_cli.terminal import figures_table, show, stderr
@@ -32,7 +33,15 @@ def show_result(run: RunFolder) -> None:
     result = run.result()
     overall = "All sites" if not result.left_out else "Sites that answered"
     title = f"Test scores of round {result.best_round}, the best on validation"
-    show(score_table(title, [(overall, result.test), *result.sites.items()]))
+    is_alone = len(result.sites) == 1 and not result.left_out
+    rows = (
+        [("All images", result.test)]
+        if is_alone
+        else [(overall, result.test), *result.sites.items()]
+    )
+    show(score_table(title, rows))
+    if not run.job.held_out:
+        stderr.print(NOT_HELD_OUT, style="yellow")
     for site, reason in result.left_out.items():
         stderr.print(f"These scores lack site {site}: {reason}.", style="yellow")
     stderr.print(f"Finished in {result.seconds:.0f} s. The model and report are in {run.path}.")

@@ -15,6 +15,7 @@ from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
 from hyperderm.calibration.fitting import DISTANCES, TEMPERATURES
 from hyperderm.calibration.out_of_distribution import channel_means, ood_scores
 from hyperderm.data import Sample
+from hyperderm.data.splits.lots import lot_of
 from hyperderm.metrics.scores import Numbers
 from hyperderm.network import Network, Outputs
 from hyperderm.network.flat import Vector
@@ -22,6 +23,8 @@ from hyperderm.network.inference import class_numbers, outputs_of
 from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import FileFormat
 from hyperderm.wire.requests import Calibrate
+from hyperderm_client.contributions import FEWEST_PATIENTS, Contributions
+from hyperderm_client.policy import Policy
 
 _IMAGES_FOR_MOMENTS = 1000  # about, over all sites
 
@@ -39,7 +42,12 @@ _KEPT = FileFormat("validation outputs", 1, _Key)
 
 
 def calibration_tally(
-    request: Calibrate, network: Network, weights: Vector, samples: Sequence[Sample], folder: Path
+    request: Calibrate,
+    network: Network,
+    weights: Vector,
+    samples: Sequence[Sample],
+    folder: Path,
+    policy: Policy,
 ) -> dict[str, Numbers]:
     """`samples` are all of the site's. `folder` keeps the network's outputs between the steps."""
     known = [sample for sample in samples if sample.label in request.class_counts]
@@ -51,9 +59,7 @@ def calibration_tally(
     probabilities = calibration.probabilities(logits)
     match request.kind:
         case "fit_temperature":
-            # Never all of them: with a site missing, the survey minus this sum would be its own.
-            step = max(2, sum(request.class_counts.values()) // _IMAGES_FOR_MOMENTS)
-            train = [sample for sample in known if sample.split == "train"][::step]
+            train = _some_training_images(request, known, folder, policy)
             seen = _outputs(network, train).channels.astype(np.float64)
             return {
                 "lesions": np.asarray(shares.sum()),
@@ -75,6 +81,22 @@ def calibration_tally(
                 "images": np.asarray(ones.sum()),
                 "misses": np.stack([reaching(THRESHOLDS, wrong, each) for each in (shares, ones)]),
             }
+
+
+def _some_training_images(
+    request: Calibrate, samples: Sequence[Sample], folder: Path, policy: Policy
+) -> list[Sample]:
+    """Never all of them: with a site missing, the survey minus this sum would be its own.
+
+    Their moments end up in the model file, so they too are given in whole batches.
+    """
+    training = [sample for sample in samples if sample.split == "train"]
+    share = min(0.5, _IMAGES_FOR_MOMENTS / sum(request.class_counts.values()))
+    drawn = [sample for sample in training if lot_of(sample.group, "moments") < share]
+    contributions = Contributions.read(folder) or Contributions.of(training)
+    given = contributions.give(drawn, max(policy.fewest_patients, FEWEST_PATIENTS))
+    contributions.write(folder)
+    return given
 
 
 def _key(request: Calibrate, weights: Vector, samples: Sequence[Sample]) -> _Key:

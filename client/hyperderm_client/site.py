@@ -140,7 +140,7 @@ class Site:
             adviser = Adviser(calibration, taxonomy)
             counts |= trust_tally(Outcomes.of(adviser, logits[known], labels, scored), adviser)
             if self.on_final:
-                card = _card(request, measure_trust(counts, adviser))
+                card = _card(request, measure_trust(counts, adviser, request.held_out))
                 self.on_final(TrainedModel(card, network), samples, logits)
         scores = score(counts, taxonomy)
         shown = scores.model_dump(include={"accuracy", "balanced_accuracy"})
@@ -154,7 +154,9 @@ class Site:
     def _calibrate(self, request: Calibrate, arrays: Arrays) -> Packet:
         network, _ = self._load(request, arrays)
         samples = self.samples_for(request.taxonomy, Frame.of(request.recipe))
-        counts = calibration_tally(request, network, arrays["weights"], samples, self.folder)
+        counts = calibration_tally(
+            request, network, arrays["weights"], samples, self.folder, self.policy
+        )
         schema = request.answer_schema(sum(network.backbone.stage_widths))
         return self._reply(request, schema, Answer(counts))
 

@@ -72,14 +72,16 @@ class Coordinator:
         calibration = calibrate(federation, counts, best.round, weights, widths)
         advance("Testing", 0, 1)
         fields = federation.model_fields(counts, best.round)
-        request = Score(**fields, split="test", calibration=calibration)
+        request = Score(
+            **fields, split="test", calibration=calibration, held_out=self._run.job.held_out
+        )
         sites, schema = federation.sites(), request.answer_schema()
         aggregate = federation.exchange.sum(
             Broadcast("the test", request, {"weights": weights}, sites, schema)
         )
 
         sums = aggregate.statistics()
-        trust = measure_trust(sums, Adviser(calibration, taxonomy))
+        trust = measure_trust(sums, Adviser(calibration, taxonomy), request.held_out)
         self._flat.write(weights)
         card = ModelCard(
             architecture=self._settings.only(Architecture),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hyperderm.data.sample import Sample
 from hyperderm.data.sources.columns import naming_option
-from hyperderm.data.splits import shuffled_groups
+from hyperderm.data.splits.lots import lot_of
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Settings
 
@@ -25,7 +25,7 @@ def deal(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
         )
     if has_sites and settings.partition in ("auto", "site"):
         return list(samples)
-    groups = shuffled_groups(samples, f"partition {settings.split_seed}")
+    groups = _shuffled_groups(samples, settings.split_seed)
     holdings = _deal_groups(groups, settings)
     _give_each_a_training_group(holdings)
     digits = len(str(settings.clients))
@@ -35,6 +35,13 @@ def deal(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
         for group in held
     }
     return [sample._replace(site=site_of[sample.group]) for sample in samples]
+
+
+def _shuffled_groups(samples: Sequence[Sample], seed: int) -> list[Group]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[sample.group].append(sample)
+    return [groups[name] for name in sorted(groups, key=lambda n: lot_of(n, f"partition {seed}"))]
 
 
 def _deal_groups(groups: list[Group], settings: Settings) -> list[list[Group]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hyperderm import plugins
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import write_manifest
+from hyperderm.data.splits.history import History, history_of
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.run.folder import Engine, RunFolder
@@ -16,18 +17,25 @@ from hyperderm_server.aggregation.secure.exchange import check_secure_aggregatio
 from hyperderm_server.rounds.tensorboard import require_tensorboard
 from hyperderm_server.stages.warm_start import check_starting_point
 from hyperderm_simulation.partitions import deal
+from hyperderm_simulation.sites import CENTRAL_SITE
 
 
 class DealtData(NamedTuple):
     samples: Sequence[Sample]
     taxonomy: Taxonomy
+    history: History
 
 
-def deal_data(settings: Settings) -> DealtData:
-    dataset = load_dataset(settings, Frame.of(settings), cores=settings.cores)
+def deal_data(settings: Settings, *, centralized: bool = False) -> DealtData:
+    history = history_of([settings.start_from])
+    dataset = load_dataset(settings, Frame.of(settings), cores=settings.cores, history=history)
     if len({sample.label for sample in dataset.samples if sample.split == "train"}) < 2:
         raise InputError("the training images are all of one class; a classifier needs two or more")
-    return DealtData(deal(dataset.samples, settings), dataset.taxonomy)
+    if centralized and settings.partition == "auto":  # only sites that the data names are scored
+        samples = [each._replace(site=each.site or CENTRAL_SITE) for each in dataset.samples]
+    else:
+        samples = deal(dataset.samples, settings)
+    return DealtData(samples, dataset.taxonomy, dataset.history)
 
 
 def check_settings(settings: Settings) -> None:
@@ -52,8 +60,15 @@ def prepare(
         settings = settings.changed(
             strategy="fedavg", keep_optimizer=True, clients_per_round=None, masking=False
         )
-    data = data or deal_data(settings)
+    data = data or deal_data(settings, centralized=centralized)
     check_secure_aggregation(settings, len({sample.site for sample in data.samples}))
-    with run.creating(settings, data.taxonomy, engine, centralized=centralized):
+    with run.creating(
+        settings,
+        data.taxonomy,
+        engine,
+        centralized=centralized,
+        knows_ancestors=data.history.complete,
+    ):
         write_manifest(run.manifest, data.samples)
+        data.history.write(run.path)
     log.info("The run folder is %s.", run.path)

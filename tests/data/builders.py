@@ -37,8 +37,10 @@ def table(folder, text, name="labels.csv"):
     return folder / name
 
 
-def load(data, *, tree=None, scoring=False, **settings):
-    return load_dataset(DataSettings(data=data, **settings), FRAME, taxonomy=tree, scoring=scoring)
+def load(data, *, tree=None, scoring=False, history=None, **settings):
+    return load_dataset(
+        DataSettings(data=data, **settings), FRAME, taxonomy=tree, scoring=scoring, history=history
+    )
 
 
 def by_name(dataset, field="label"):

@@ -121,7 +121,7 @@ def test_no_data_means_the_synthetic_set_and_says_so(caplog):
     assert "synthetic" in caplog.text
     assert len({sample.label for sample in dataset.samples}) == 7
     assert sorted(Counter(s.site for s in dataset.samples).values()) == [40, 80, 120, 160]
-    assert Counter(s.split for s in dataset.samples) == {"train": 280, "val": 40, "test": 80}
+    assert Counter(s.split for s in dataset.samples) == {"train": 269, "val": 58, "test": 73}
 
 
 def test_a_wrong_path_is_an_input_error(tmp_path):

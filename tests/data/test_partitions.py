@@ -3,14 +3,14 @@ from collections import Counter
 import pytest
 
 from data.builders import sample
-from hyperderm.data.splits import fill_splits
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Settings
 from hyperderm_simulation.partitions import deal
 
-SAMPLES = fill_splits(
-    [sample(n, "abcd"[n // 2 % 4], group=n // 2 + 1) for n in range(2000)], (7, 1, 2), 0
-)
+SPLITS = ["train"] * 7 + ["val", "test", "test"]
+SAMPLES = [
+    sample(n, "abcd"[n // 2 % 4], group=n // 2 + 1, split=SPLITS[n // 8 % 10]) for n in range(2000)
+]
 
 
 def sizes(samples):

@@ -101,8 +101,8 @@ def test_patient_lesion_and_picture_tie_images_together_even_through_others(tmp_
 
 
 def test_ids_that_tie_most_images_together_are_pointed_out(tmp_path, caplog):
-    rows = " ".join(f"{n}.png,nv,{n},1" for n in range(21))
-    load(table(tmp_path, f"image,label,patient_id,lesion_id {rows}"))
+    rows = " ".join(f"{n}.png,nv,1" for n in range(21))
+    load(table(tmp_path, f"image,label,lesion_id {rows}"))
     assert "21 images are tied" in caplog.text
 
 

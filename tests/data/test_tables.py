@@ -38,7 +38,7 @@ def clean(tmp_path):
 
 def test_a_clean_table(clean):
     assert by_name(clean) == {"007": "nv", "b": "mel", "c": "nv"}
-    assert by_name(clean, "lesion") == {"007": "01", "b": "1", "c": "01"}
+    assert by_name(clean, "lesion") == {"007": "01", "b": "01", "c": "01"}
     assert by_name(clean, "site") == {"007": "A", "b": "A", "c": "B"}
 
 

@@ -8,8 +8,13 @@ import psutil
 import pytest
 import torch
 
+from data.builders import picture
 from deployment.harness import PLANTED, Federation, wait_for
+from hyperderm.data import Frame
+from hyperderm.data.images import read_picture
+from hyperderm.data.manifest import read_manifest
 from hyperderm.errors import RunError
+from hyperderm.network import Batch
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Recipe, Schedule, load_settings
 from hyperderm.storage.model_file import read_model
@@ -111,6 +116,8 @@ def test_a_site_trains_alone_on_the_same_split_and_first_weights(run, site_folde
     alone = start_run(settings, tmp_path / "alone", centralized=True)
     assert len(alone.rounds()) == 3
     assert alone.result().test.n == 24
+    assert list(alone.result().sites) == ["a"]
+    assert read_manifest(alone.manifest) == read_manifest(site_folder / "images.csv")
 
 
 def test_check_tests_data_and_connection_and_sends_nothing(federation, run):
@@ -120,6 +127,42 @@ def test_check_tests_data_and_connection_and_sends_nothing(federation, run):
     assert "knows this site as a" in said
     assert "Would leave masked" in said
     assert federation.audit("a") == sent
+
+
+def test_subtracting_two_models_gives_away_no_patient(federation, run, tmp_path):
+    """Site a adds one training image. In a simulation, which has no such rule, it shows."""
+
+    def sums_of(name, table=None):
+        settings, out = tiny(rounds=0, data=table, cores=1), tmp_path / name
+        done = (
+            start_run(settings, out)
+            if table
+            else submit_run(federation.control, settings, out, 120)
+        )
+        card, network = read_model(done.path)
+        counts = torch.tensor(card.class_counts)
+        return counts, counts.sum() * network.feature_mean.double(), network, card
+
+    data = federation.data
+    kept = {name: (data / name).read_text() for name in ("a.csv", "all.csv")}
+    before = sums_of("real-1"), sums_of("simulated-1", data / "all.csv")
+    image = picture(data / "images" / "newcomer.png")
+    try:
+        for name, text in kept.items():
+            (data / name).write_text(f"{text}images/newcomer.png,mel,newcomer,a,train\n")
+        after = sums_of("real-2"), sums_of("simulated-2", data / "all.csv")
+    finally:
+        for name, text in kept.items():
+            (data / name).write_text(text)
+
+    counts, features, network, card = after[1]
+    pixels = read_picture(image, Frame.of(card.architecture))
+    truth = network(Batch.of(pixels[None], torch.device("cpu"))).features[0].double()
+    assert card.taxonomy.classes[(counts - before[1][0]).argmax()] == "mel"
+    torch.testing.assert_close(features - before[1][1], truth, atol=1e-3, rtol=1e-2)
+    assert torch.equal(after[0][0], before[0][0]) and torch.equal(after[0][1], before[0][1])
+    assert after[0][3].calibration.channels == before[0][3].calibration.channels
+    assert "1 training images wait or are withdrawn (1 mel)" in federation.output("a")
 
 
 def test_a_site_answers_no_server_that_turns_masking_off(federation, run, tmp_path):

@@ -77,13 +77,6 @@ def test_the_tables_show_it_all(evaluation, capsys):
     assert "Research use only" in err and "On these images" in err
 
 
-def test_scoring_training_images_is_said_clearly(calibrated_run, synthetic_table, caplog):
-    assert evaluate_file(calibrated_run.path, Settings(data=synthetic_table)).n == 400
-    assert "all of it is scored: training images included" in caplog.text
-    seen = 400 - calibrated_run.result().test.n
-    assert f"trained or validated on {seen} of these 400" in caplog.text
-
-
 @pytest.mark.parametrize(("column", "said"), [("sax", "Sex"), ("image", "the limit is 100")])
 def test_a_column_that_cannot_group_is_refused(calibrated_run, clinic_table, column, said):
     with pytest.raises(InputError, match=said):

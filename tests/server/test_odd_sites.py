@@ -10,7 +10,7 @@ from hyperderm.wire.requests import Train
 from hyperderm.wire.schema import Schema
 from hyperderm_client.site import Site
 from hyperderm_client.training.trainer import Trainer
-from hyperderm_simulation.preparation import DealtData, deal_data
+from hyperderm_simulation.preparation import deal_data
 from support import tiny
 
 
@@ -35,7 +35,7 @@ def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, dealt, freeze_
     samples = [s._replace(site=homes.get(s, "the rest")) for s in dealt.samples]
     plain = {"local_epochs": 1, "resample_power": 0, "batch_size": 4}
     run = begin(
-        data=DealtData(samples, dealt.taxonomy), freeze_batch_norm=freeze_batch_norm, **plain
+        data=dealt._replace(samples=samples), freeze_batch_norm=freeze_batch_norm, **plain
     ).train()
     assert [record.sites for record in run.folder.rounds()] == [sorted({*names, "the rest"})] * 3
     assert np.isfinite(run.weights).all()
@@ -44,14 +44,14 @@ def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, dealt, freeze_
 def test_a_site_with_one_image_can_train_alone(begin, dealt):
     only = next(s for s in dealt.samples if s.split == "train")
     seen = [s for s in dealt.samples if s is only or s.split == "test"]
-    run = begin(data=DealtData(seen, dealt.taxonomy), centralized=True).train()
+    run = begin(data=dealt._replace(samples=seen), centralized=True).train()
     assert run.coordinator.finish().test.recall == {only.label: 1}
 
 
 def test_classes_missing_from_training_or_from_the_test(begin, dealt):
     gaps = {("df", "train"), ("vasc", "test")}
     samples = [s for s in dealt.samples if (s.label, s.split) not in gaps]
-    run = begin(data=DealtData(samples, dealt.taxonomy), rounds=0).train()
+    run = begin(data=dealt._replace(samples=samples), rounds=0).train()
     test = run.coordinator.finish().test
     assert "df" not in test.recall
     assert test.recall["vasc"] is None
@@ -61,7 +61,7 @@ def test_classes_missing_from_training_or_from_the_test(begin, dealt):
 
 
 def test_with_no_validation_images_the_last_round_is_kept(begin, dealt):
-    only_training = DealtData([s._replace(split="train") for s in dealt.samples], dealt.taxonomy)
+    only_training = dealt._replace(samples=[s._replace(split="train") for s in dealt.samples])
     result = begin(data=only_training).train().coordinator.finish()
     assert (result.best_round, result.test.n, result.test.accuracy) == (2, 0, None)
 

@@ -41,13 +41,14 @@ def client(
 
     site_kit = SiteKit.open(kit)
     settings = load_site_settings(config or site_kit.site_file, data, overrides or (), taxonomy)
+    state = state or site_kit.folder / "state"
     if check:
         from hyperderm_client.deployment.preflight import preflight
 
-        show("\n".join(preflight(site_kit, settings)))
+        show("\n".join(preflight(site_kit, settings, state)))
         return
     from hyperderm.report import write_site_report
     from hyperderm_client.deployment.service import serve
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that the server is told.
-    serve(site_kit, settings, state or site_kit.folder / "state", write_site_report)
+    serve(site_kit, settings, state, write_site_report)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hyperderm.progress import log
 from hyperderm.system.garbage import lasting_imports
 from hyperderm_cli import options
 
@@ -25,6 +26,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled images, with 95% intervals."""
     with lasting_imports():
+        from hyperderm.calibration.notice import NOT_HELD_OUT
         from hyperderm.metrics.evaluation import evaluate_file
         from hyperderm.settings import load_settings
         from hyperderm.system.compute import dedicate_process, usable_cores
@@ -35,5 +37,7 @@ def evaluate(
     evaluation = evaluate_file(model, settings, by or ())
     if as_json:
         print(evaluation.model_dump_json(indent=2))
+        if not evaluation.trust.held_out:
+            log.warning(NOT_HELD_OUT)
     else:
         show_evaluation(evaluation)

@@ -33,13 +33,17 @@ def inspect(
 ) -> None:
     """Show what the data holds, what would be left out and why. Trains nothing."""
     from hyperderm.data import Frame, load_dataset
+    from hyperderm.data.splits.history import history_of
     from hyperderm.data.survey import Survey
     from hyperderm.settings import load_settings
     from hyperderm_simulation.partitions import deal
 
     settings = load_settings(config, overrides or (), data=data, taxonomy=taxonomy)
     problems: list[str] = []
-    dataset = load_dataset(settings, Frame.of(settings), cores=settings.cores, stop=problems.append)
+    history = history_of([settings.start_from])
+    dataset = load_dataset(
+        settings, Frame.of(settings), cores=settings.cores, history=history, stop=problems.append
+    )
     samples = dataset.samples
     try:
         samples = deal(samples, settings) if samples else []
@@ -78,6 +82,8 @@ def _parts(survey: "Survey") -> Iterator[Table | Text]:
         yield from _site_tables(survey)
     if survey.duplicates:
         yield _examples("Pictures stored more than once", survey.duplicates)
+    if survey.look_alikes:
+        yield _examples("Photographs that look like one lesion", survey.look_alikes)
     paths_by_reason = defaultdict(list)
     for item in survey.left_out:
         paths_by_reason[item["reason"]].append([item["path"]])

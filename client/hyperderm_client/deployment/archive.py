@@ -7,8 +7,8 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from hyperderm.data import Frame, Sample, load_dataset
-from hyperderm.data.manifest import read_manifest, restore, write_manifest
+from hyperderm.data import Frame, Sample
+from hyperderm.data.splits.history import HISTORY_FILE_NAME
 from hyperderm.metrics.evaluation import Assessment, evaluate
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights, Vector
@@ -20,19 +20,31 @@ from hyperderm.storage.model_file import TrainedModel, write_model
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
+from hyperderm_client.deployment.holdings import Holdings
 from hyperderm_client.deployment.site_file import SiteSettings
 
 Reporter = Callable[[Path, TrainedModel, Assessment, Sequence[tuple[str, str]]], None]
 """Writes, into a folder, the report on a model: its scores, and each image's truth and answer."""
 
+_ALONE_FILE_NAME = "alone.yaml"
+# The run's own list, with nothing carved out of it: the site's data may have grown since.
+_THE_RUNS_DATA = {
+    "data": MANIFEST_FILE_NAME,
+    "taxonomy": "taxonomy.yaml",
+    "split_shares": [1, 0, 0],
+}
+
 
 class Archive:
     """A folder for each run under `runs`. All methods are about the run that was last noted."""
 
-    def __init__(self, runs: Path, settings: SiteSettings, report: Reporter) -> None:
-        self._runs, self._settings, self._report = runs, settings, report
-        self.folder = runs
+    def __init__(self, state: Path, settings: SiteSettings, report: Reporter) -> None:
+        self._runs, self._settings, self._report = state / "runs", settings, report
+        self.folder, self._holdings = self._runs, Holdings(state, settings)
         self._samples: dict[Frame, list[Sample]] = {}
+        for file in self._runs.glob(f"*/{_ALONE_FILE_NAME}"):
+            if not file.with_name(HISTORY_FILE_NAME).exists():
+                _migrate_alone(file)
 
     def note(self, request: AnyRequest, arrays: Arrays) -> None:
         """Call before a request is answered."""
@@ -53,19 +65,8 @@ class Archive:
     def samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
         """The images that the run started with here, even after a restart."""
         if frame not in self._samples:
-            self._samples = {frame: self._read_samples(taxonomy, frame)}
+            self._samples = {frame: self._holdings.for_run(self.folder, taxonomy, frame)}
         return self._samples[frame]
-
-    def _read_samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
-        manifest, cores = self.folder / MANIFEST_FILE_NAME, self._settings.cores
-        if manifest.exists():
-            samples = read_manifest(manifest)
-            restore(samples, frame, cores)
-        else:
-            data = self._settings.only(DataSettings)
-            samples = load_dataset(data, frame, taxonomy=taxonomy, cores=cores).samples
-            write_manifest(manifest, samples)
-        return samples
 
     def _keep_first_backbone(self, request: Survey | Score, weights: Vector) -> None:
         """What the federation starts from, so that training alone needs no download."""
@@ -79,16 +80,14 @@ class Archive:
 
     def _keep_recipe(self, request: Request) -> None:
         """Write `alone.yaml`: the run's recipe on this site's data and split, for `train`."""
-        own = self._settings.model_dump(
-            mode="json", include={*DataSettings.model_fields, *Machine.model_fields}
-        )
+        own = self._settings.model_dump(mode="json", include=set(Machine.model_fields))
         tree = [_nested(path) for path in request.taxonomy.paths]
         alone = request.recipe.model_dump(mode="json") | request.schedule.model_dump(mode="json")
-        alone |= own | {"taxonomy": "taxonomy.yaml"}
+        alone |= own | _THE_RUNS_DATA
         if self._backbone_file.exists():
             alone["weights"] = self._backbone_file.name
         write_atomically(self.folder / "taxonomy.yaml", yaml.safe_dump(tree))
-        write_atomically(self.folder / "alone.yaml", yaml.safe_dump(alone, sort_keys=False))
+        write_atomically(self.folder / _ALONE_FILE_NAME, yaml.safe_dump(alone, sort_keys=False))
 
     def keep_final(
         self, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
@@ -96,12 +95,21 @@ class Archive:
         write_model(self.folder / MODEL_FILE_NAME, model)
         said = [model.card.taxonomy.classes[number] for number in logits.argmax(1)]
         answers = [(sample.label, name) for sample, name in zip(samples, said, strict=True)]
-        self._report(self.folder, model, evaluate(model, samples, logits), answers)
+        held_out = not model.card.trust or model.card.trust.held_out
+        self._report(self.folder, model, evaluate(model, samples, logits, None, held_out), answers)
         log.info("The final model and this site's own report are in %s.", self.folder)
 
     @property
     def _backbone_file(self) -> Path:
         return self.folder / "first-backbone.safetensors"
+
+
+def _migrate_alone(file: Path) -> None:
+    """In format 1 it named the site's data, which would now be split otherwise."""
+    alone = yaml.safe_load(file.read_bytes())
+    if alone.get("data") != MANIFEST_FILE_NAME:
+        kept = {key: value for key, value in alone.items() if key not in DataSettings.model_fields}
+        write_atomically(file, yaml.safe_dump(kept | _THE_RUNS_DATA, sort_keys=False))
 
 
 def _nested(path: Sequence[str]) -> object:

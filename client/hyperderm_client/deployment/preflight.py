@@ -1,12 +1,14 @@
 """`client --check`: try the data and the connection, and say what would leave. Nothing does."""
 
 from collections import Counter
+from pathlib import Path
 
-from hyperderm.data import Frame, load_dataset
-from hyperderm.settings import Architecture, DataSettings
+from hyperderm.data import Frame
+from hyperderm.settings import Architecture
 from hyperderm.system.compute import choose_device, usable_cores
 from hyperderm.taxonomy import dermoscopy, read_taxonomy
 from hyperderm.wire.requests import FEWEST_IMAGES_FOR_PUBLIC_SCORES
+from hyperderm_client.deployment.holdings import Holdings, describe_withheld
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.site_file import SiteSettings
 from hyperderm_client.deployment.supernode import check_connection
@@ -19,23 +21,24 @@ _WAIVERS = {
 }
 
 
-def preflight(kit: SiteKit, settings: SiteSettings) -> list[str]:
+def preflight(kit: SiteKit, settings: SiteSettings, state: Path) -> list[str]:
     """The lines of the verdict. Raises what would stop this site from taking part."""
     device = choose_device(settings)
     # A run reads the labels against the server's tree, never against one made from the data.
     tree = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
-    frame = Frame.of(Architecture())
-    data = load_dataset(settings.only(DataSettings), frame, taxonomy=tree, cores=settings.cores)
+    data, withheld, _ = Holdings(state, settings).offer(tree, Frame.of(Architecture()))
     name = check_connection(kit)
     splits = Counter(sample.split for sample in data.samples)
+    given = splits["train"] - len(withheld)
     return [
         f"Data: {len(data.samples):,} usable images, {len(data.left_out):,} left out.",
+        *[describe_withheld(withheld, settings.fewest_patients)] * bool(withheld),
         f"Labels: read against {settings.taxonomy or 'the built-in dermoscopy tree'}.",
         f"Machine: {device.type}, {usable_cores(settings)} cores.",
         f"Connection: {kit.address} is verified, and knows this site as {name}.",
         "",
         "Would leave in the clear:",
-        f"  the name {name}, and its number of training images: {splits['train']:,}",
+        f"  the name {name}, and its number of training images: {given:,}",
         f"  {_scores('validation', splits['val'])}",
         f"  {_scores('test', splits['test'])}",
         f"Would leave masked, to be read only in a sum over {settings.fewest_sites} sites or more:",
@@ -54,4 +57,7 @@ def _scores(split: str, images: int) -> str:
 
 
 def _waived(policy: Policy) -> list[str]:
-    return [f"Waived by {key}: {risk}." for key, risk in _WAIVERS.items() if getattr(policy, key)]
+    waived = {key: risk for key, risk in _WAIVERS.items() if getattr(policy, key)}
+    if policy.fewest_patients < Policy().fewest_patients:
+        waived["fewest_patients"] = "two models may describe the few patients that they differ by"
+    return [f"Waived by {key}: {risk}." for key, risk in waived.items()]

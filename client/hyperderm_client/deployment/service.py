@@ -55,7 +55,7 @@ def serve(kit: SiteKit, settings: SiteSettings, state: Path, report: Reporter) -
 
 
 def _client_app(settings: SiteSettings, state: Path, report: Reporter) -> ClientApp:
-    archive = Archive(state / "runs", settings, report)
+    archive = Archive(state, settings, report)
     site_named = partial(
         _ArchivingSite,
         samples_for=archive.samples,

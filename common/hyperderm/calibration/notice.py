@@ -5,10 +5,19 @@ from collections.abc import Mapping
 from hyperderm.calibration.trust import Trust
 
 RESEARCH_USE = "Research use only: not a medical device."
+NOT_HELD_OUT = (
+    "The scores may be too good: a bare model file cannot tell which images it was trained on, "
+    "and these may be among them. The model's run folder can tell."
+)
 
 
 def notice(trust: Trust | None, images: str = "test images") -> str:
     """For reports, prediction pages and exports."""
+    said = _referral_notice(trust, images)
+    return f"{said} {NOT_HELD_OUT}" if trust and not trust.held_out else said
+
+
+def _referral_notice(trust: Trust | None, images: str) -> str:
     referral = trust.referral if trust else None
     if not referral:
         return f"{RESEARCH_USE} This model has no measured referral sensitivity."

@@ -71,6 +71,8 @@ class Trust(BaseModel):
     referral_curve: list[CurvePoint]
     """By rising threshold. There can be a curve where validation supported no threshold."""
     node: NodeTrust | None
+    held_out: bool = True
+    """Whether it is known that neither the model nor an ancestor trained on these images."""
 
 
 class Outcomes(NamedTuple):
@@ -140,7 +142,7 @@ def trust_tally(outcomes: Outcomes, adviser: Adviser) -> dict[str, Numbers]:
     }
 
 
-def measure_trust(counts: Tally, adviser: Adviser) -> Trust:
+def measure_trust(counts: Tally, adviser: Adviser, held_out: bool = True) -> Trust:
     images, confidence, right = counts["reliability"]
     return Trust(
         images=round(images.sum()),
@@ -153,6 +155,7 @@ def measure_trust(counts: Tally, adviser: Adviser) -> Trust:
         referral=_referral(counts, adviser),
         referral_curve=_referral_curve(counts, adviser),
         node=_node(counts, adviser),
+        held_out=held_out,
     )
 
 

@@ -9,7 +9,9 @@ from hyperderm.data.sample import SPLITS, Frame, LeftOut, Sample
 from hyperderm.data.screening import Screening
 from hyperderm.data.sources import list_images
 from hyperderm.data.sources.columns import column_key, no_such_column
-from hyperderm.data.splits import fill_splits
+from hyperderm.data.splits.history import History
+from hyperderm.data.splits.lots import is_huge
+from hyperderm.data.splits.placement import SEEN_BY_THE_MODEL
 from hyperderm.data.synthetic import built_in_set
 from hyperderm.errors import refuse
 from hyperderm.progress import log
@@ -31,7 +33,11 @@ class Dataset:
     columns: dict[str, list[str]]
     """The columns of the user's tables, aligned with the samples."""
     duplicates: list[list[Path]]
-    """Sets of files that show the same picture, whether left out or not."""
+    """Sets of files that hold the same photograph, whether left out or not."""
+    look_alikes: list[list[Path]]
+    """Pairs of photographs so alike that they count as one lesion's."""
+    history: History
+    """For the run's folder, so that later runs keep these splits."""
     treeless_labels: list[str]
     """All the labels, if some have no place in any tree: what a starter taxonomy should list."""
 
@@ -49,32 +55,33 @@ def load_dataset(
     *,
     taxonomy: Taxonomy | None = None,
     cores: int | None = None,
+    history: History | None = None,
     scoring: bool = False,
     stop: Callable[[str], None] = refuse,
 ) -> Dataset:
     """Check the data and fill the cache.
 
-    A `taxonomy` given here, a model's or a server's, wins over every other. With `scoring`, data
-    that has no split of its own is all test data, and images of real classes that `taxonomy` lacks
-    are left out. `stop` is told each reason for which a run must not start.
+    A `taxonomy` given here, a model's or a server's, wins over every other. Images keep the splits
+    that they have in `history`. With `scoring`, data that has no split of its own is all test data,
+    and images that the history trained or validated on are left out, as are those of real classes
+    that `taxonomy` lacks. `stop` is told each reason for which a run must not start.
     """
     if settings.data is None:
         log.info("No data was given, so this uses synthetic pictures. Their scores mean nothing.")
     listing = list_images(settings.data or built_in_set(), settings, stop)
     screening = Screening(listing.rows, stop)
     labels = screening.read_labels(settings, taxonomy, scoring)
-    by_row = screening.usable_samples(frame, cores)
-    screening.check_losses(settings.max_left_out)
-
+    placement = screening.place(settings, frame, cores, history or History(), scoring)
+    by_row = placement.samples
     order = sorted(by_row, key=lambda row: (by_row[row].digest, by_row[row].site, by_row[row].path))
     samples = [by_row[row] for row in order]
-    if not scoring:
-        samples = fill_splits(samples, settings.split_shares, settings.split_seed)
-    elif not screening.has_own_split:
-        samples = [sample._replace(split="test") for sample in samples]
     needed = "test" if scoring else "train"
-    if samples and all(sample.split != needed for sample in samples):
-        stop(f"The data's own split has no usable {needed} image. Add some, or remove the split.")
+    lacks_split = all(sample.split != needed for sample in samples)
+    if lacks_split and SEEN_BY_THE_MODEL in placement.left_out.values():
+        stop("The model was trained or validated on all of these images. Give it others.")
+    screening.check_losses(settings.max_left_out)
+    if lacks_split and samples:
+        stop(f"The split has no usable {needed} image. Add some, or remove the data's own split.")
     dataset = Dataset(
         samples=samples,
         taxonomy=labels.tree,
@@ -82,6 +89,8 @@ def load_dataset(
         has_own_split=screening.has_own_split,
         columns={name: [cells[row] for row in order] for name, cells in listing.columns.items()},
         duplicates=screening.duplicates,
+        look_alikes=screening.look_alikes,
+        history=placement.history(),
         treeless_labels=labels.treeless(),
     )
     _describe(dataset, scoring)
@@ -101,12 +110,14 @@ def _describe(dataset: Dataset, scoring: bool) -> None:
         log.warning("%s", f"Left out {rest:,} for other reasons, which `hyperderm inspect` lists.")
     if scoring or not samples:
         return
+    if twins := len(dataset.duplicates) + len(dataset.look_alikes):
+        log.info("%s", f"Keeping {twins:,} sets of copies or look-alikes within one split each.")
     if len(classes) > 1 and dataset.taxonomy.is_flat:
         log.warning("The taxonomy is flat, so the hierarchy is off. Give a tree with --taxonomy.")
     [(_, largest)] = Counter(sample.group for sample in samples).most_common(1)
-    if largest > max(20, len(samples) / 4):
+    if is_huge(largest, len(samples)):
         log.warning(
             "%s",
-            f"{largest:,} images are tied by patient, lesion or content and stay in one split. "
+            f"{largest:,} images are tied by patient, lesion or twins and stay in one split. "
             "Check that no two patients or lesions have the same id.",
         )

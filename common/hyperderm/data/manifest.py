@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hyperderm.data.decoding import restore
-from hyperderm.data.sample import SPLITS, Sample
+from hyperderm.data.sample import Sample, split_named
 from hyperderm.errors import InputError
 from hyperderm.storage.text_files import from_spreadsheet_text, write_spreadsheet
 
@@ -36,4 +36,4 @@ def read_manifest(path: Path) -> list[Sample]:
 
 def _sample(row: list[str]) -> Sample:
     image, label, lesion, group, site, split, digest = map(from_spreadsheet_text, row)
-    return Sample(Path(image), label, lesion, group, site, SPLITS[SPLITS.index(split)], digest)
+    return Sample(Path(image), label, lesion, group, site, split_named(split), digest)

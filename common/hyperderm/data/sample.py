@@ -9,6 +9,11 @@ Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
 
+def split_named(name: str) -> Split:
+    """Raises ValueError for any other name."""
+    return SPLITS[SPLITS.index(name)]
+
+
 class Frame(NamedTuple):
     """The size that pictures are brought to, and how."""
 
@@ -34,7 +39,7 @@ class Sample(NamedTuple):
     lesion: str
     """For counting by lesion. An image with no lesion id is a lesion of its own."""
     group: str
-    """Shared by images that must stay together: one patient, one lesion or one picture."""
+    """Shared by images that must stay together: one patient, one lesion, or twins."""
     site: str
     """Empty if the data names no sites."""
     split: Split

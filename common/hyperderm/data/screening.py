@@ -2,15 +2,19 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from hyperderm.data.cache import Content
 from hyperderm.data.decoding import examine
 from hyperderm.data.labels import Labels, NoClass
-from hyperderm.data.leaks import join_groups, last_splits
 from hyperderm.data.sample import Frame, LeftOut, Sample
 from hyperderm.data.sources import UNLISTED, Row
+from hyperderm.data.splits.groups import Groups
+from hyperderm.data.splits.history import History
+from hyperderm.data.splits.ids import Identity, identify
+from hyperderm.data.splits.placement import Placement
+from hyperderm.data.twins import Twins, find_twins
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
 from hyperderm.storage.text_files import name_key
@@ -31,6 +35,7 @@ class Screening:
         self._intended: set[int] = set()
         self.has_own_split = any(row.split in ("val", "test") for row in rows)
         self.duplicates: list[list[Path]] = []
+        self.look_alikes: list[list[Path]] = []
 
     @property
     def left_out(self) -> list[LeftOut]:
@@ -67,16 +72,38 @@ class Screening:
                     )
         return labels
 
-    def usable_samples(self, frame: Frame, cores: int | None) -> dict[int, Sample]:
+    def place(
+        self,
+        settings: DataSettings,
+        frame: Frame,
+        cores: int | None,
+        history: History,
+        scoring: bool,
+    ) -> Placement:
+        """The usable rows, each in its group and split."""
         contents = self._read_images(frame, cores)
-        samples = self._grouped_samples(contents)
-        self._leave_out_conflicts(contents)
+        twins = _twins_among(contents.values(), history, cores)
+        photographs = Groups(pair[:2] for pair in twins if pair.is_copy)
+        self._note_twins(contents, twins, photographs)
         for n in self._untrained:
             self._leave_out(n, NoClass.UNTRAINED.value, intended=True)
-        if self.has_own_split:
-            self._mend_split(samples)
-        self._leave_out_repeats(samples)
-        return {n: sample for n, sample in samples.items() if n not in self._reasons}
+        for n in contents:
+            if self.has_own_split and self._rows[n].split is None:
+                self._leave_out(n, "in no split, while other images have one")
+
+        usable = [n for n in contents if n not in self._reasons]
+        found = identify([self._rows[n] for n in usable], settings.site_local_ids, self._stop)
+        identities = dict(zip(usable, found, strict=True))
+        samples = self._samples(identities, contents, photographs, scoring)
+        placement = Placement(samples, identities, [pair[:2] for pair in twins], history)
+        if scoring:
+            placement.for_scoring()
+        else:
+            placement.for_training(settings.split_shares, settings.split_seed)
+        for n, reason in placement.left_out.items():
+            self._leave_out(n, reason, intended=True)
+        self._leave_out_repeats(placement.samples)
+        return placement
 
     def check_losses(self, max_share: float) -> None:
         """Stop if nothing is left, or if faults took more than `max_share` of the images."""
@@ -125,57 +152,65 @@ class Screening:
                 contents[n] = content
         return contents
 
-    def _grouped_samples(self, contents: dict[int, Content]) -> dict[int, Sample]:
-        rows = [self._rows[n] for n in contents]
-        ties = (
-            [tie for tie in enumerate((content.look, row.lesion, row.patient)) if tie[1]]
-            for row, content in zip(rows, contents.values(), strict=True)
+    def _note_twins(
+        self, contents: Mapping[int, Content], twins: Iterable[Twins], photographs: Groups
+    ) -> None:
+        """One photograph under two labels is left out: nothing says which is right."""
+        copies = defaultdict(list)
+        for n, content in contents.items():
+            copies[photographs.of(content.digest)].append(n)
+        for rows in (rows for rows in copies.values() if len(rows) > 1):
+            if len(paths := sorted({self._rows[n].path for n in rows})) > 1:
+                self.duplicates.append(paths)
+            if len(classes := sorted({self._classes[n] for n in rows})) > 1:
+                for n in rows:
+                    self._leave_out(n, f"the same image is labelled {' and '.join(classes)}")
+        path_of = {content.digest: self._rows[n].path for n, content in contents.items()}
+        self.look_alikes = sorted(
+            sorted([path_of[first], path_of[second]])
+            for first, second, is_copy in twins
+            if not is_copy and first in path_of and second in path_of
         )
-        groups = join_groups(ties, [content.digest for content in contents.values()])
-        siteless = sum(not row.site for row in rows)
-        default_site = UNNAMED_SITE if 0 < siteless < len(rows) else ""
+
+    def _samples(
+        self,
+        identities: Mapping[int, Identity],
+        contents: Mapping[int, Content],
+        photographs: Groups,
+        scoring: bool,
+    ) -> dict[int, Sample]:
+        siteless = sum(not self._rows[n].site for n in identities)
+        default_site = UNNAMED_SITE if 0 < siteless < len(identities) else ""
         if default_site:
             log.warning("%d images name no site; they form the site %r.", siteless, default_site)
+        all_tested = scoring and not self.has_own_split
         return {
             n: Sample(
-                path=row.path,
+                path=self._rows[n].path,
                 label=self._classes[n],
-                lesion=row.lesion or f"image-{content.digest[:16]}",
-                group=group,
-                site=row.site or default_site,
-                split=row.split or "train",
-                digest=content.digest,
+                lesion=identity.lesion or f"image-{photographs.of(contents[n].digest)[:16]}",
+                group="",
+                site=self._rows[n].site or default_site,
+                split="test" if all_tested else self._rows[n].split or "train",
+                digest=contents[n].digest,
             )
-            for (n, content), row, group in zip(contents.items(), rows, groups, strict=True)
+            for n, identity in identities.items()
         }
-
-    def _leave_out_conflicts(self, contents: dict[int, Content]) -> None:
-        by_look = defaultdict(list)
-        for n, content in contents.items():
-            by_look[content.look].append(n)
-        for twins in (rows for rows in by_look.values() if len(rows) > 1):
-            if len(paths := sorted({self._rows[n].path for n in twins})) > 1:
-                self.duplicates.append(paths)
-            if len(classes := sorted({self._classes[n] for n in twins})) > 1:
-                for n in twins:
-                    self._leave_out(n, f"the same image is labelled {' and '.join(classes)}")
-
-    def _mend_split(self, samples: dict[int, Sample]) -> None:
-        """Twins leave the earlier split and join no other, so the test set stays as supplied."""
-        for n in samples:
-            if self._rows[n].split is None:
-                self._leave_out(n, "in no split, while other images have one")
-        home = last_splits(sample for n, sample in samples.items() if n not in self._reasons)
-        for n, sample in samples.items():
-            if n not in self._reasons and sample.split != home[sample.group]:
-                reason = (
-                    f"taken out of {sample.split} to mend a leak, "
-                    f"as its patient, lesion or picture is also in {home[sample.group]}"
-                )
-                self._leave_out(n, reason, intended=True)
 
     def _leave_out_repeats(self, samples: dict[int, Sample]) -> None:
         first: dict[Path, int] = {}
-        for n, sample in samples.items():
-            if n not in self._reasons and first.setdefault(sample.path, n) != n:
+        for n in sorted(samples):
+            if first.setdefault(samples[n].path, n) != n:
+                del samples[n]
                 self._leave_out(n, "listed again in a later row", intended=True)
+
+
+def _twins_among(contents: Iterable[Content], history: History, cores: int | None) -> list[Twins]:
+    """With the history's images, even those that are gone: a copy may have taken their place."""
+    look_of = dict(sorted(contents))
+    first: dict[str, str] = {}
+    equal = [
+        Twins(first.setdefault(look, digest), digest, True) for digest, look in look_of.items()
+    ]
+    similar = find_twins(look_of.keys() | history.records.keys(), cores)
+    return [pair for pair in equal if pair.first != pair.second] + similar

@@ -28,6 +28,7 @@ class Survey:
     taxonomy: dict[str, list[str]]
     """The path of each class that has images."""
     duplicates: list[list[str]]
+    look_alikes: list[list[str]]
     left_out: list[dict[str, str]]
     problems: list[str]
     """Why a run would not start."""
@@ -62,6 +63,7 @@ class Survey:
             own_split=dataset.has_own_split,
             taxonomy={name: list(path) for path, name in tree.class_at.items() if name in classes},
             duplicates=[list(map(str, twins)) for twins in dataset.duplicates],
+            look_alikes=[list(map(str, twins)) for twins in dataset.look_alikes],
             left_out=[{"path": str(path), "reason": reason} for path, reason in dataset.left_out],
             problems=problems,
         )

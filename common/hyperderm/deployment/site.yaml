@@ -16,7 +16,10 @@
 #taxonomy: null
 ## The level of an ISIC Archive export's tree that gives the label.
 #diagnosis_depth: 3
+## Whether each site in the table's site column numbers its own patients.
+#site_local_ids: null
 ## Training, validation and test shares, and their seed, if the data has no split column.
+## An image that has been in a run keeps its split.
 #split_shares: [7, 1, 2]
 #split_seed: 0
 ## The site declines a run if a larger share of its images is unusable.
@@ -33,6 +36,9 @@
 
 ## Take part in no masked sum over fewer sites.
 #fewest_sites: 3
+## From run to run, change the training images of a class by no patient or by at least this many.
+## With 1, anyone who holds two models can work out an image that was added between them.
+#fewest_patients: 5
 ## Answer a server that has masking off, which then sees this site's own update and statistics.
 #allow_unmasked: false
 ## Let one update, or one set of scores, go into a second sum over other sites.

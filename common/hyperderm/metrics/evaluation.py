@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from hyperderm.calibration import Adviser, Trust
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
 from hyperderm.data import Dataset, Frame, Sample, load_dataset
-from hyperderm.data.manifest import read_manifest
+from hyperderm.data.splits.history import history_of
+from hyperderm.data.splits.placement import SEEN_BY_THE_MODEL
 from hyperderm.errors import InputError
 from hyperderm.metrics.bootstrap import (
     Interval,
@@ -21,9 +22,8 @@ from hyperderm.metrics.bootstrap import (
 )
 from hyperderm.metrics.scores import Scores
 from hyperderm.network.inference import class_numbers, logits_of
-from hyperderm.progress import advance, log
+from hyperderm.progress import advance
 from hyperderm.settings import Settings
-from hyperderm.storage.file_format import MANIFEST_FILE_NAME
 from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
 from hyperderm.system.compute import choose_device
 
@@ -43,19 +43,21 @@ class Assessment(Scores):
 class Evaluation(Assessment):
     by: dict[str, dict[str, Assessment]]
     """For each column asked for, the images of each of its values."""
+    seen_left_out: int = 0
+    """Images that are not scored, as the model or an ancestor trained or validated on them."""
 
 
 def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Evaluation:
     """Score a model file or a run folder on the test rows of `settings.data`."""
     card, network = read_model(model)
     frame, device = Frame.of(card.architecture), choose_device(settings)
+    history = history_of([model])
     dataset = load_dataset(
-        settings, frame, taxonomy=card.taxonomy, cores=settings.cores, scoring=True
+        settings, frame, taxonomy=card.taxonomy, cores=settings.cores, history=history, scoring=True
     )
     rows = [row for row, sample in enumerate(dataset.samples) if sample.split == "test"]
     samples = [dataset.samples[row] for row in rows]
     columns = {name: _groups_in(dataset, name, rows) for name in by}
-    _warn_of_seen_images(dataset, samples, model)
     Adviser(card.calibration, card.taxonomy).warn_of_lacks()
 
     network.to(device).backbone.fold()
@@ -64,7 +66,10 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
         advance("Scoring", start, len(samples))
         logits.append(logits_of(network, samples[start : start + _IMAGES_IN_A_STEP]))
     advance("Scoring", len(samples), len(samples))
-    return evaluate(TrainedModel(card, network), samples, np.concatenate(logits), columns)
+    trained = TrainedModel(card, network)
+    evaluation = evaluate(trained, samples, np.concatenate(logits), columns, history.complete)
+    seen = sum(item.reason == SEEN_BY_THE_MODEL for item in dataset.left_out)
+    return evaluation.model_copy(update={"seen_left_out": seen})
 
 
 def evaluate(
@@ -72,13 +77,14 @@ def evaluate(
     samples: Sequence[Sample],
     logits: NDArray[np.float32],
     columns: Mapping[str, Sequence[str]] | None = None,
+    held_out: bool = True,
 ) -> Evaluation:
     """`logits` and `columns` have a row for each sample. Classes the model lacks are skipped."""
     classes = set(model.card.taxonomy.classes)
     known = [row for row, sample in enumerate(samples) if sample.label in classes]
 
     def assess(rows: list[int]) -> Assessment:
-        return _assess(model.card, [samples[row] for row in rows], logits[rows])
+        return _assess(model.card, [samples[row] for row in rows], logits[rows], held_out)
 
     by = {}
     for column, cells in (columns or {}).items():
@@ -89,7 +95,9 @@ def evaluate(
     return Evaluation(**dict(assess(known)), by=by)
 
 
-def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32]) -> Assessment:
+def _assess(
+    card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32], held_out: bool
+) -> Assessment:
     adviser = Adviser(card.calibration, card.taxonomy)
     labels = class_numbers(samples, card.taxonomy)
     probabilities = card.calibration.probabilities(logits)
@@ -98,7 +106,7 @@ def _assess(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float
 
     def measure(weights: NDArray[np.intp]) -> tuple[Scores, Trust]:
         counts = trust_tally(outcomes.repeated(weights), adviser)
-        return scores_under(weights), measure_trust(counts, adviser)
+        return scores_under(weights), measure_trust(counts, adviser, held_out)
 
     scores, trust = measure(np.ones(len(samples), np.intp))
     draws = lesion_weights([sample.lesion for sample in samples]) if samples else ()
@@ -174,20 +182,3 @@ def _number(text: str) -> float | None:
 def _natural_order(value: str) -> tuple[float, str]:
     number = _number(value.partition(" ")[0])
     return np.inf if number is None else number, value
-
-
-def _warn_of_seen_images(dataset: Dataset, samples: Sequence[Sample], model: Path) -> None:
-    if not dataset.has_own_split:
-        log.warning(
-            "The data has no split column, so all of it is scored: training images included, "
-            "if the model was trained on it."
-        )
-    manifest = model / MANIFEST_FILE_NAME
-    if manifest.is_file():
-        used = {sample.digest for sample in read_manifest(manifest) if sample.split != "test"}
-        if seen := sum(sample.digest in used for sample in samples):
-            log.warning(
-                "%s",
-                f"This run trained or validated on {seen:,} of these {len(samples):,} images, so "
-                f"the scores are too good. For its test images alone, give {manifest} as the data.",
-            )

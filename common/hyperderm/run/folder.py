@@ -31,6 +31,8 @@ class Job(BaseModel):
     centralized: bool
     taxonomy: Taxonomy
     settings: Settings
+    held_out: bool = True
+    """False if it starts from a model whose training images are unknown."""
 
 
 _JOB_FORMAT = FileFormat("run", 1, Job)
@@ -97,7 +99,13 @@ class RunFolder:
 
     @contextmanager
     def creating(
-        self, settings: Settings, taxonomy: Taxonomy, engine: Engine, *, centralized: bool = False
+        self,
+        settings: Settings,
+        taxonomy: Taxonomy,
+        engine: Engine,
+        *,
+        centralized: bool = False,
+        knows_ancestors: bool = False,
     ) -> Iterator[None]:
         """The run exists once the block, which may add files, has ended."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -115,6 +123,7 @@ class RunFolder:
                 centralized=centralized,
                 taxonomy=taxonomy,
                 settings=settings.settled(),
+                held_out=knows_ancestors or not settings.start_from,
             )
             self._write_job(job)
             self._begun_file.unlink()

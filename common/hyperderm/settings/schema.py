@@ -73,6 +73,8 @@ class DataSettings(Checked):
     """Labels whose images are left out on purpose."""
     diagnosis_depth: int = Field(3, ge=1, le=5)
     """The level of an ISIC Archive export's tree that gives the label."""
+    site_local_ids: bool | None = None
+    """Whether each site numbers its own patients, so that equal ids are different people."""
     split_shares: Annotated[tuple[Share, Share, Share], BeforeValidator(_shares)] = (7, 1, 2)
     """Training, validation and test shares, where the data has no split of its own."""
     split_seed: int = Field(0, ge=0)

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -67,6 +67,21 @@ class FileFormat(Generic[Description]):
                 f"{path} has format version {header['format_version']} and this hyperderm reads "
                 f"up to {self.version}; upgrade hyperderm"
             )
+
+
+def folder_of(model: Path) -> Path:
+    """The run folder that a model's path names or lies in, if it is one."""
+    model = model.resolve()
+    return model.parent if model.name == MODEL_FILE_NAME else model
+
+
+def as_lines(lines: Iterable[str]) -> Arrays:
+    """For text that is too long for a description."""
+    return {"lines": np.frombuffer("\n".join(lines).encode(), np.uint8)}
+
+
+def from_lines(arrays: Arrays) -> list[str]:
+    return arrays["lines"].tobytes().decode().splitlines()
 
 
 def _checksum(description: object, arrays: Arrays) -> int:

@@ -127,6 +127,8 @@ class Score(ModelRequest):
     kind: Literal["score"] = "score"
     split: Literal["val", "test"]
     calibration: Calibration
+    held_out: bool = True
+    """False if the run began from a model whose training images the sites cannot know."""
 
     def answer_schema(self) -> Schema:
         classes = len(self.class_counts)

@@ -75,7 +75,10 @@ def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
     )
     class_counts = {name: int(train) for name, train, _ in counts if train}
     if not class_counts:
-        raise InputError("no site has a training image; check the split column")
+        raise InputError(
+            "no site gives a training image; check the split column. A real site gives a class "
+            "only once it has five patients of it"
+        )
     for name, train, test in counts:
         if test and not train:
             log.warning("%s has no training image: its %d test images go unscored.", name, test)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from hyperderm.data import Frame, Sample, load_dataset
 from hyperderm.data.manifest import read_manifest, restore
+from hyperderm.data.splits.history import history_of
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
-from hyperderm.taxonomy import Taxonomy
 from hyperderm_simulation.comparison.analysis import analyse
 from hyperderm_simulation.comparison.arms import Arm, Trial, fingerprint, trials_of
 from hyperderm_simulation.comparison.exports import write_tables
@@ -34,7 +34,10 @@ def _compare(folder: ComparisonFolder, plan: Plan) -> Findings:
     forking.preload()
     for variant in variants:
         check_settings(variant.settings)
-    dataset = load_dataset(plan.settings, Frame.of(variants[0].settings), cores=plan.settings.cores)
+    earlier = {variant.settings.start_from for variant in variants}
+    history = history_of([*sorted(filter(None, earlier)), folder.path if folder.exists() else None])
+    frame = Frame.of(variants[0].settings)
+    dataset = load_dataset(plan.settings, frame, cores=plan.settings.cores, history=history)
     _require_scorable(plan, dataset.samples)
     trials = trials_of(plan, dataset.samples)
     data = fingerprint(dataset.taxonomy.paths, [tuple(map(str, each)) for each in dataset.samples])
@@ -42,6 +45,7 @@ def _compare(folder: ComparisonFolder, plan: Plan) -> Findings:
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
         folder.begin(commission, dataset.samples)
+        dataset.history.write(folder.path)
         _train(folder, commission, trials)
         return _conclude(folder, commission, trials)
 
@@ -94,11 +98,12 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
         restore(trials[0].federated.samples, frame, commission.plan.settings.cores)
     if runs:
         forking.wait_until_ready()  # or the first run's wall time would hold everyone's imports
+    history = history_of([folder.path])
     for number, (name, (title, arm, seed)) in enumerate(runs.items(), start=1):
         log.info("Run %d of %d: %s, seed %d.", number, len(runs), title, seed)
         run = folder.run(name)
         try:
-            _finish(run, arm, seed, commission.taxonomy)
+            _finish(run, arm, seed, DealtData(arm.samples, commission.taxonomy, history))
         except RunError as error:
             raise RunError(
                 str(error).replace(f"resume {run.path}", f"resume {folder.path}")
@@ -108,11 +113,11 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
             raise
 
 
-def _finish(run: RunFolder, arm: Arm, seed: int, taxonomy: Taxonomy) -> None:
+def _finish(run: RunFolder, arm: Arm, seed: int, data: DealtData) -> None:
     if run.exists():
         resume_run(run)
     else:
-        settings, data = arm.settings.changed(seed=seed), DealtData(arm.samples, taxonomy)
+        settings = arm.settings.changed(seed=seed)
         start_run(settings, run.path, centralized=arm.kind != "federated", data=data)
 
 

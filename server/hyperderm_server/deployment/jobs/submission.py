@@ -9,6 +9,7 @@ from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.run.log import log_position, relay
 from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
+from hyperderm.storage.file_format import folder_of
 from hyperderm.taxonomy import Taxonomy, dermoscopy, read_taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_server.deployment.jobs.control import Control, Submission
@@ -36,7 +37,9 @@ def submit_run(control: Control, settings: Settings, out: Path | None, wait_s: f
     with out_folder(out, "submit") as path:
         run = RunFolder.vacant(path)
         submission = Submission(run=run.path, wait_s=wait_s)
-        with control.posting(submission), run.creating(settings, taxonomy, "deployment"):
+        known = _is_own_run(settings.start_from, control.kit)
+        creating = run.creating(settings, taxonomy, "deployment", knows_ancestors=known)
+        with control.posting(submission), creating:
             _Origin(kit=control.kit.folder, wait_s=wait_s).write(run.path / _SUBMITTED)
             run.mark_launch(launched)
     _follow(control, submission, run, 0)
@@ -55,6 +58,13 @@ def _checked(control: Control, settings: Settings) -> tuple[Settings, Taxonomy]:
     require_tensorboard(settings)
     check_starting_point(settings)
     return settings, taxonomy
+
+
+def _is_own_run(model: Path | None, kit: ServerKit) -> bool:
+    """The sites remember what they gave to this federation's runs, and to no other model."""
+    if not model or not (file := folder_of(model) / _SUBMITTED).is_file():
+        return False
+    return _Origin.read(file).kit == kit.folder and RunFolder.open(file.parent).job.held_out
 
 
 def resume_submitted(run: RunFolder) -> None:

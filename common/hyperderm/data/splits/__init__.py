@@ -1,0 +1,1 @@
+"""Which images belong together, which split each is in, and how that lasts from run to run."""
