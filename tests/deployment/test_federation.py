@@ -157,7 +157,7 @@ def test_subtracting_two_models_gives_away_no_patient(federation, run, tmp_path)
 
     counts, features, network, card = after[1]
     pixels = read_picture(image, Frame.of(card.architecture))
-    truth = network(Batch.of(pixels[None], torch.device("cpu"))).features[0].double()
+    truth = network.backbone(Batch.of(pixels[None], torch.device("cpu"))).features[0].double()
     assert card.taxonomy.classes[(counts - before[1][0]).argmax()] == "mel"
     torch.testing.assert_close(features - before[1][1], truth, atol=1e-3, rtol=1e-2)
     assert torch.equal(after[0][0], before[0][0]) and torch.equal(after[0][1], before[0][1])
