@@ -84,6 +84,7 @@ def _compare_lesions(wide: Floats, close: Floats, maps: Floats, views: Floats) -
 
 def _compare_whole(wide: Floats, close: Floats, maps: Floats) -> NDArray[np.int_]:
     maps = _align(blur(wide, 1, SIDE // 2), True, blur(close, 1), maps, steps=3)
+    maps = _align(wide, True, close, maps, steps=1)
     laid, inside = warp(close, maps, SIDE)
     agreed, blocks = _agreement(wide, laid, inside)
     needed = np.where(_is_coarse(wide) & _is_coarse(close), _EVIDENCE_IF_COARSE, _EVIDENCE)

@@ -23,11 +23,11 @@ class _Bar(NamedTuple):
 
 
 _BARS = (
-    _Bar(0.63, 0.7, 0),
-    _Bar(0.68, 0.78, 1.4),
-    _Bar(0.48, 0.56, 0),
-    _Bar(0.49, 0.56, 1.4),
-    _Bar(0.61, 0.68, 1.4),
+    _Bar(0.6, 0.7, 0),
+    _Bar(0.65, 0.78, 1.4),
+    _Bar(0.45, 0.56, 0),
+    _Bar(0.47, 0.56, 1.4),
+    _Bar(0.6, 0.68, 1.4),
 )
 """For each view. At most about one in 40,000 pairs of different lesions passes."""
 

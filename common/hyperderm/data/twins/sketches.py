@@ -12,7 +12,7 @@ _RINGS = 16
 _ANGLES = 64
 _HARMONICS = 12
 _RADIAL_WAVES = 10
-_COARSE = 7
+_COARSE = 8
 """How many of the radial waves, and of the harmonics, make the signature."""
 _PHASES = np.outer(np.arange(1, _HARMONICS + 1), np.arange(_ANGLES)) * 2 * np.pi / _ANGLES
 _CIRCLE = np.stack([np.cos(_PHASES), -np.sin(_PHASES)], 1).reshape(-1, _ANGLES).astype(np.float32)
