@@ -21,7 +21,7 @@ from hyperderm.data.twins.views import VIEWS
 from hyperderm.progress import advance
 from hyperderm.system.cores import cores_up_to
 
-_METHOD = 4
+_METHOD = 5
 """Goes up when the same thumbnails would give other sketches, verdicts or twins."""
 
 _TABLE = "CREATE TABLE IF NOT EXISTS findings (question TEXT PRIMARY KEY, answer BLOB)"

@@ -33,7 +33,9 @@ def sketch(thumbnails: Pixels) -> Sketches:
     points = np.array([disc.real, disc.imag, np.ones(len(disc))], np.float32)
     sketches = np.empty((len(pictures), VIEWS), SKETCH)
     for number, views in enumerate(find_views(pictures)):
-        rings = _even_contrast(sample(logs, views[:, :2] @ points).reshape(-1, _RINGS, _ANGLES))
+        places = views[:, :2] @ points
+        rings = _even_contrast(sample(logs, places).reshape(-1, _RINGS, _ANGLES))
+        rings *= np.clip((1.1 - abs(places).max(1)) / 0.2, 0, 1).reshape(rings.shape)  # In frame.
         waves = fft.dct(rings * np.sqrt(radii)[:, None], axis=1, norm="ortho")[:, :_RADIAL_WAVES]
         waves = fft.rfft(waves)[..., 1 : _HARMONICS + 1]
         parts = np.stack([waves.real, waves.imag], -1)
