@@ -66,14 +66,13 @@ STUDIES = {
         SMALL,
         [
             *("", "features=last", "warm_start=false lr=2e-3", "refit=false", "dropout=0"),
-            *("train_crop=1", "frozen_stages=0", "freeze_batch_norm=false"),
-            *("freeze_depthwise=false", "compress_updates=false"),
+            *("frozen_stages=0", "freeze_batch_norm=false"),
         ],
     ),
     "fine-ingredients": Study(
         "",
         [
-            *("rounds=20", "warm_up_steps=0", "resample_power=0", "augmentation=none"),
+            *("rounds=20", "resample_power=0", "augmentation=none"),
             *("adjust_logits=false", "features=stages", "", "seed=1", "seed=2"),
         ],
     ),

@@ -4,13 +4,14 @@ Run it as: python focal_loss.py [DATA [SETTINGS.yaml]]
 """
 
 import sys
+from typing import Annotated
 
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hyperderm.network.heads import HyperbolicHead, LossInputs
-from hyperderm.plugins import HEADS, PluginSettings
+from hyperderm.plugins import HEADS, LOSS_ONLY, PluginSettings
 from hyperderm.settings import Recipe
 from hyperderm_simulation import simulate
 
@@ -18,7 +19,7 @@ from hyperderm_simulation import simulate
 @HEADS.register("focal")
 class Focal(HyperbolicHead):
     class Settings(PluginSettings):
-        focal_gamma: float = Field(2.0, ge=0)
+        focal_gamma: Annotated[float, LOSS_ONLY] = Field(2.0, ge=0)
         """An image's loss is scaled by (1 - p) to this power. 0 gives plain cross-entropy."""
 
     def loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:

@@ -7,12 +7,12 @@ So neither a request nor a model file can make it import anything else.
 import pickle
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from importlib import import_module
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, create_model
 
 from hyperderm.errors import InputError, suggestion
 
@@ -24,11 +24,23 @@ Kind = TypeVar("Kind")
 Plugin = TypeVar("Plugin", bound=type)
 Own = TypeVar("Own", bound="PluginSettings")
 
+LOSS_ONLY = "loss only"
+"""Marks a head's setting that its logits do not depend on, as in `Annotated[float, LOSS_ONLY]`.
+
+`start_from` keeps an earlier head that differs only in those.
+"""
+
 
 class PluginSettings(BaseModel):
     """The base of a plug-in's own settings, which it declares in an inner class `Settings`.
 
     They are pydantic fields with defaults, and users give them like any other setting.
+
+    Example:
+        class Settings(PluginSettings):
+            trim: float = Field(0.1, ge=0, lt=0.5)
+
+        trim = Trimmed.Settings.of(self.recipe).trim
     """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
@@ -45,12 +57,12 @@ class NotInstalled(InputError):
 
 
 class Registry(Generic[Kind]):
-    def __init__(self, setting: str, group: str, built_in: str | None = None) -> None:
+    def __init__(self, setting: str, group: str, base: str | None = None) -> None:
         """`setting` chooses among the plug-ins, and `group` is that of their entry points.
 
-        Importing the module `built_in` registers ours.
+        `base` is their base class, as `module:Class`. Importing that module registers ours.
         """
-        self.setting, self.group, self._built_in = setting, group, built_in
+        self.setting, self.group, self._base = setting, group, base
         self._classes: dict[str, type[Kind]] = {}
 
     def register(self, name: str) -> Callable[[Plugin], Plugin]:
@@ -87,8 +99,8 @@ class Registry(Generic[Kind]):
 
     @property
     def _registered(self) -> dict[str, type[Kind]]:
-        if self._built_in:
-            import_module(self._built_in)
+        if self._base:
+            resolve_name(self._base)
         return self._classes
 
     @cached_property
@@ -111,7 +123,9 @@ class Registry(Generic[Kind]):
             raise InputError(f"name the {self.setting} '{name}' in lower case, as in 'my_idea'")
         if name in self._registered and _is_ours(self._classes[name]):
             raise InputError(f"'{name}' is a built-in {self.setting}; choose another name")
-        if not issubclass(declared_by(plugin), PluginSettings):
+        if self._base and not issubclass(plugin, base := resolve_name(self._base)):
+            raise InputError(f"{plugin.__name__} must be a subclass of {base.__name__}")
+        if not issubclass(getattr(plugin, "Settings", PluginSettings), PluginSettings):
             raise InputError(f"{plugin.__name__}.Settings must be a subclass of PluginSettings")
         for key, field in declared_by(plugin).model_fields.items():
             if key in Settings.model_fields or key != key.lower():
@@ -120,16 +134,22 @@ class Registry(Generic[Kind]):
                 raise InputError(f"{name}'s setting '{key}' needs a default")
 
 
-STRATEGIES = Registry["Strategy"]("strategy", "hyperderm.strategies", "hyperderm.strategies")
-HEADS = Registry["Head"]("method", "hyperderm.heads", "hyperderm.network.heads")
+STRATEGIES = Registry["Strategy"](
+    "strategy", "hyperderm.strategies", "hyperderm.strategies:Strategy"
+)
+HEADS = Registry["Head"]("method", "hyperderm.heads", "hyperderm.network.heads:Head")
 BACKBONES = Registry[Any]("backbone", "hyperderm.backbones")
 """A backbone's name that is not here is one of timm's."""
 
 REGISTRIES: tuple[Registry[Any], ...] = (STRATEGIES, HEADS, BACKBONES)
 
 
+@cache
 def declared_by(plugin: type) -> type[PluginSettings]:
-    return getattr(plugin, "Settings", PluginSettings)
+    """A plug-in's own settings together with those of the classes that it builds on."""
+    own = [vars(each)["Settings"] for each in plugin.__mro__ if "Settings" in vars(each)]
+    bases = tuple(dict.fromkeys(own)) or (PluginSettings,)
+    return bases[0] if len(bases) == 1 else create_model("Settings", __base__=bases)
 
 
 def chosen(settings: BaseModel) -> Iterator[tuple[Registry[Any], str]]:

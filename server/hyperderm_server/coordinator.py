@@ -16,6 +16,7 @@ from hyperderm.progress import advance, log
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import Result, RoundRecord, package_versions
 from hyperderm.settings import Architecture
+from hyperderm.settings.migration import migrated
 from hyperderm.storage.model_file import ModelCard, TrainedModel, write_model
 from hyperderm.wire.requests import Score
 from hyperderm_server.aggregation.exchange import Broadcast
@@ -44,6 +45,7 @@ class Coordinator:
         if run.checkpoint.exists():
             self._checkpoint = Checkpoint.read(run.checkpoint)
             self._launched -= self._checkpoint.run_state.seconds
+            migrated(self._settings.model_dump(), run.config)  # for its warnings
             log.info("Going on from round %d.", self._checkpoint.run_state.next_round)
         else:
             advance("Warm start" if self._settings.warm_start else "Counting classes", 0, 1)

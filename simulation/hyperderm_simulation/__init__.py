@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hyperderm_simulation.api import Comparison, Run, compare, simulate, train
+    from hyperderm_simulation.api import Comparison, Run, compare, resume, simulate, train
 
-__all__ = ["Comparison", "Run", "compare", "simulate", "train"]
+__all__ = ["Comparison", "Run", "compare", "resume", "simulate", "train"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,11 +1,13 @@
-"""`simulate`, `train` and `compare` for Python. Any setting can be given by its name."""
+"""`simulate`, `train`, `resume` and `compare` for Python. Any setting can be given by its name."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hyperderm.errors import InputError
 from hyperderm.metrics.scores import Scores
+from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import Result, RoundRecord
 from hyperderm.settings import Settings, load_settings
 from hyperderm_simulation.comparison.findings import Findings
@@ -47,6 +49,18 @@ def train(data: Place = None, *, out: Place = None, config: Place = None, **sett
     return _run(_settings(data, config, settings), out, centralized=True)
 
 
+def resume(path: str | Path) -> Run:
+    """Go on with an interrupted run, such as one whose plug-ins this script registers."""
+    forking.preload()
+    from hyperderm_simulation.runs import resume_run
+
+    run = RunFolder.open(Path(path).expanduser())
+    if run.job.engine == "deployment":
+        raise InputError(f"{path} is a real federation's run; use: hyperderm resume {path}")
+    resume_run(run)
+    return _finished(run)
+
+
 def compare(
     data: Place = None,
     *,
@@ -74,7 +88,10 @@ def _run(settings: Settings, out: Place, *, centralized: bool) -> Run:
     forking.preload()  # first, so that the sites and this process import PyTorch side by side
     from hyperderm_simulation.runs import start_run
 
-    run = start_run(settings, _path(out), centralized=centralized)
+    return _finished(start_run(settings, _path(out), centralized=centralized))
+
+
+def _finished(run: RunFolder) -> Run:
     result = run.result()
     return Run(run.path, run.model, run.report, result.test, result, run.rounds())
 

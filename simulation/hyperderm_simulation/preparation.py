@@ -11,6 +11,7 @@ from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.run.folder import Engine, RunFolder
 from hyperderm.settings import Settings
+from hyperderm.settings.effects import idle_settings, warn_of_idle, without_idle
 from hyperderm.system.compute import choose_device
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
@@ -24,6 +25,8 @@ class DealtData(NamedTuple):
     samples: Sequence[Sample]
     taxonomy: Taxonomy
     history: History
+    has_sites: bool = False
+    """Whether the data named its own sites."""
 
 
 def deal_data(settings: Settings, *, centralized: bool = False) -> DealtData:
@@ -35,7 +38,8 @@ def deal_data(settings: Settings, *, centralized: bool = False) -> DealtData:
         samples = [each._replace(site=each.site or CENTRAL_SITE) for each in dataset.samples]
     else:
         samples = deal(dataset.samples, settings)
-    return DealtData(samples, dataset.taxonomy, dataset.history)
+    has_sites = any(sample.site for sample in dataset.samples)
+    return DealtData(samples, dataset.taxonomy, dataset.history, has_sites)
 
 
 def check_settings(settings: Settings) -> None:
@@ -56,11 +60,13 @@ def prepare(
 ) -> None:
     """Make the run folder, once nothing that the user gave can be wrong any more."""
     check_settings(settings)
+    is_whole_command, data = data is None, data or deal_data(settings, centralized=centralized)
+    idle = idle_settings(settings, has_sites=data.has_sites, centralized=centralized)
+    if is_whole_command:  # a comparison warns once for all of its runs
+        warn_of_idle(settings, [idle])
+    settings = without_idle(settings, idle)
     if centralized:
-        settings = settings.changed(
-            strategy="fedavg", keep_optimizer=True, clients_per_round=None, masking=False
-        )
-    data = data or deal_data(settings, centralized=centralized)
+        settings = settings.changed(keep_optimizer=True)
     check_secure_aggregation(settings, len({sample.site for sample in data.samples}))
     with run.creating(
         settings,

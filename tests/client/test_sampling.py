@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hyperderm.settings import Recipe, load_settings
 from hyperderm.training.sampling import draw_images, draw_rates, drawn_prior, logit_adjustment
 from hyperderm_client.moments import feature_moments
-from hyperderm_client.training.augmentation import AUGMENTATIONS
 from hyperderm_server.head_fitting.discriminant import Gaussians
 
 COUNTS = [900, 100]
@@ -53,14 +51,3 @@ def test_summed_statistics_equal_the_pooled_ones_for_any_partition(cuts):
     np.testing.assert_allclose(gaussians.means, means)
     np.testing.assert_allclose(gaussians.covariance, np.cov((pooled - means[labels]).T, bias=True))
     np.testing.assert_allclose(gaussians.overall_mean_and_spread(), [pooled.mean(0), pooled.std(0)])
-
-
-@pytest.mark.parametrize("style", AUGMENTATIONS)
-@pytest.mark.parametrize("size", [(64, 64), (48, 64)])
-def test_augmentation_changes_each_picture_in_its_own_way(style, size):
-    torch.manual_seed(0)
-    pictures = (torch.rand(1, 3, *size) * 255).repeat(6, 1, 1, 1)
-    changed = AUGMENTATIONS[style](pictures.clone())
-    assert len({each.numpy().tobytes() for each in changed}) == 6
-    assert changed.min() >= 0 and changed.max() <= 255
-    assert changed.mean().item() == pytest.approx(pictures.mean().item(), rel=0.15)

@@ -63,7 +63,7 @@ def test_a_stored_checkpoint_and_site_state_open(stored):
 
 
 def test_a_stored_runs_settings_and_records_open(stored):
-    assert stored.job.settings == load_settings(stored.config)
+    assert stored.job.settings.settled() == load_settings(stored.config).settled()
     assert (stored.job.settings.strategy, stored.job.settings.dimension) == ("fedavgm", 4)
     assert [record.round for record in stored.rounds()] == [0, 1]
     assert stored.result().test.accuracy == 0.8875

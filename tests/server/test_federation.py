@@ -9,7 +9,10 @@ import torch
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
 from hyperderm.settings import Architecture
-from hyperderm.wire.requests import Train
+from hyperderm.storage.model_file import read_model
+from hyperderm.wire.packet import Packet
+from hyperderm.wire.requests import Score, Train
+from hyperderm.wire.schema import Answer
 from hyperderm_client.training import site_state
 from hyperderm_server.rounds.flower_strategy import FlowerStrategy
 from hyperderm_server.rounds.training_state import TrainingState
@@ -54,6 +57,23 @@ def test_the_average_is_weighted_by_each_sites_share_of_the_data(fedavg):
     np.testing.assert_allclose(moved[: len(mean)], mean, atol=1e-6)
     assert not moved[len(mean) :].any()
     assert [record.saturated for record in fedavg.folder.rounds()] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("best", [0, 1, 3])
+def test_the_saved_model_is_the_round_that_validated_clearly_best(begin, best):
+    def wrong_in_other_rounds(site, request, answer):
+        if request["kind"] != "score" or request["round"] == best:
+            return answer
+        schema = Score(**request).answer_schema()
+        counts = schema.unpack(answer.arrays)
+        counts["confusion"] = np.roll(counts["confusion"], 1, axis=1)
+        return Packet(answer.header, schema.pack(Answer(counts), 4))
+
+    run = begin(rounds=3, tamper=wrong_in_other_rounds).train()
+    validated = {asked["round"]: arrays["weights"] for _, asked, arrays, _ in run.traffic("score")}
+    assert run.coordinator.finish().best_round == best
+    saved = FlatWeights.for_training(read_model(run.folder.model).network, run.federation.settings)
+    assert [n for n, each in validated.items() if np.array_equal(each, saved.read())] == [best]
 
 
 def test_rounds_alone_learn(begin):
@@ -168,7 +188,11 @@ def test_every_head_warm_starts_and_trains(begin, method):
 
 def test_a_run_may_start_from_an_earlier_model(begin, finished_run):
     best = finished_run.rounds()[finished_run.result().best_round]
-    again = begin(start_from=finished_run.path, rounds=0, seed=9).train().folder.rounds()[0]
+    again = (
+        begin(start_from=finished_run.path, rounds=0, seed=9, distortion_weight=3)
+        .train()
+        .folder.rounds()[0]
+    )
     assert again.val.loss == pytest.approx(best.val.loss, abs=1e-4)
 
 

@@ -8,12 +8,10 @@ NO_SHORTCUTS = {
     "warm_start": False,
     "frozen_stages": 0,
     "freeze_batch_norm": False,
-    "freeze_depthwise": False,
     "adjust_logits": False,
     "resample_power": 0,
     "local_epochs": 1,
-    "warm_up_steps": 0,
-    "train_crop": 1,
+    "plain_training": True,
 }
 STATED = {
     "yu2022": {

@@ -1,14 +1,16 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from typing import Literal, get_args, get_origin
 
 import pytest
 
 from hyperderm.errors import InputError
-from hyperderm.plugins import REGISTRIES
+from hyperderm.plugins import HEADS, STRATEGIES, declared_by
 from hyperderm.settings import Recipe, Settings, load_settings
 from hyperderm.settings.loading import to_yaml
+from hyperderm.settings.plugin_keys import keys_used_by
 from support import CHECKOUT, hyperderm
 
 
@@ -104,19 +106,31 @@ def test_a_recipe_cannot_name_a_download_or_a_path(backbone):
         Recipe(backbone=backbone)
 
 
-def manual_row(key):
-    default = json.dumps(Settings().model_dump(mode="json").get(key)).strip('"')
-    field = Settings.model_fields[key]
+def manual_row(key, group, *more):
+    default = json.dumps(group().model_dump(mode="json").get(key)).strip('"')
+    field = group.model_fields[key]
     meaning = " ".join(field.description.split())
     if get_origin(field.annotation) is Literal:
         meaning += " One of " + ", ".join(f"`{each}`" for each in get_args(field.annotation)) + "."
-    for registry in REGISTRIES:
-        if key == registry.setting != "backbone":
+    for registry in (STRATEGIES, HEADS):
+        if key == registry.setting:
             names = ", ".join(f"`{name}`" for name in sorted(registry.names()))
             meaning += f" One of {names}, or a [plug-in](extending.md)."
-    return f"| `{key}` | `{default}` | {meaning} |"
+    return "| " + " | ".join([f"`{key}`", f"`{default}`", *more, meaning]) + " |"
+
+
+def manual_rows():
+    yield from (manual_row(key, Settings) for key in Settings.model_fields)
+    for registry in (STRATEGIES, HEADS):
+        users = defaultdict(list)
+        for name in sorted(registry.names()):
+            for key in keys_used_by(registry[name]):
+                users[key].append(name)
+        for key, names in sorted(users.items()):
+            listed = ", ".join(f"`{name}`" for name in names)
+            yield manual_row(key, declared_by(registry[names[0]]), listed)
 
 
 def test_the_manual_gives_every_setting_as_the_code_does():
     manual = (CHECKOUT / "docs" / "settings.md").read_text().splitlines()
-    assert [row for row in map(manual_row, Settings.model_fields) if row not in manual] == []
+    assert {row for row in manual if row.startswith("| `")} == set(manual_rows())

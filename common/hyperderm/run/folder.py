@@ -136,7 +136,7 @@ class RunFolder:
                 f"a run that has begun can change only deadline_s and quorum, not {min(fixed)}; "
                 "start a new run for that"
             )
-        settings = check(Settings, self.job.settings.model_dump() | changes)
+        settings = check(Settings, self.job.settings.model_dump() | changes, stored=True)
         with self.locked():
             self._write_job(self.job.model_copy(update={"settings": settings}))
 

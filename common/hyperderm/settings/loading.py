@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from hyperderm.errors import InputError, suggestion
 from hyperderm.plugins import HEADS, STRATEGIES
 from hyperderm.settings.backbones import FOLDER, is_folder
-from hyperderm.settings.plugin_keys import checked_plugin_values
+from hyperderm.settings.migration import migrated
+from hyperderm.settings.plugin_keys import checked_plugin_values, departures
 from hyperderm.settings.schema import Architecture, Settings, SettingsGroup
 from hyperderm.storage.text_files import parse_yaml, read_yaml
 
@@ -23,9 +24,11 @@ def load_settings(
     config: str | Path | None = None, overrides: Iterable[str] = (), **flags: Any
 ) -> Settings:
     """Combine a file or preset, `key=value` overrides and flags. A flag of None is not given."""
-    values = with_overrides(_read_config(config) if config else {}, overrides)
-    values |= {key: value for key, value in flags.items() if value is not None}
-    return check(Settings, _anchored(values, Path.cwd()))
+    from_file, asked = _read_config(config) if config else ({}, set())
+    overrides, flags = list(overrides), {k: v for k, v in flags.items() if v is not None}
+    values = with_overrides(from_file, overrides) | flags
+    asked |= {*with_overrides({}, overrides), *flags}
+    return check(Settings, _anchored(values, Path.cwd())).asked_for(asked)
 
 
 def is_path(key: str, value: Any) -> bool:
@@ -56,15 +59,20 @@ def parse_override(override: str) -> tuple[str, Any]:
     return _key(name) + dot + entry.strip(), parse_yaml(text, f"--set {key}") if is_yaml else text
 
 
-def check(group: type[SettingsGroup], values: Mapping[str, Any], source: str = "") -> SettingsGroup:
-    """Build a group of settings, or say in one line what is wrong with the first bad value."""
+def check(
+    group: type[SettingsGroup], values: Mapping[str, Any], source: str = "", *, stored: bool = False
+) -> SettingsGroup:
+    """Build a group of settings, or say in one line what is wrong with the first bad value.
+
+    `stored` values were checked before, and may have keys that no plug-in here declares.
+    """
     choices = {
         k for k, field in group.model_fields.items() if get_origin(field.annotation) is Literal
     } | {HEADS.setting, STRATEGIES.setting}
     spelt = {k: _key(v) if k in choices and isinstance(v, str) else v for k, v in values.items()}
     try:
         checked = group(**spelt)
-        if isinstance(checked, Architecture):
+        if isinstance(checked, Architecture) and not stored:
             return group(**spelt | checked_plugin_values(checked))
         return checked
     except InputError as error:
@@ -100,14 +108,15 @@ def to_yaml(settings: Settings) -> str:
     )
 
 
-def _read_config(config: str | Path) -> dict[str, Any]:
+def _read_config(config: str | Path) -> tuple[dict[str, Any], set[str]]:
+    """Its values, and the keys that count as asked for: not a preset's, nor any at its default."""
     presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
     path = presets.get(str(config), Path(config))
     if not path.is_file():
         raise InputError(f"--config {config}: no such file; the presets are {', '.join(presets)}")
-    values = read_values(path)
-    check(Settings, values, source=str(config))
-    return values
+    values = migrated(read_values(path), config)
+    checked = check(Settings, values, source=str(config))
+    return values, set() if str(config) in presets else set(departures(checked))
 
 
 def _key(as_typed: str) -> str:

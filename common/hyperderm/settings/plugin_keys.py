@@ -7,6 +7,7 @@ from typing import Any
 
 from hyperderm.errors import InputError, suggestion
 from hyperderm.plugins import REGISTRIES, STRATEGIES, PluginSettings, Registry, chosen, declared_by
+from hyperderm.settings.migration import FOLDED
 from hyperderm.settings.schema import Architecture
 
 
@@ -17,6 +18,11 @@ def owners(
     return (each for each in _declarations(settings) if key in each[2].model_fields)
 
 
+def keys_used_by(plugin: type) -> set[str]:
+    """A subclass names in `unused_settings` those of its parent's that it has no use for."""
+    return declared_by(plugin).model_fields.keys() - getattr(plugin, "unused_settings", ())
+
+
 def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
     """The keys of plug-ins that are not chosen are kept too, as `--vary` may choose those."""
     fields = type(settings).model_fields
@@ -25,6 +31,8 @@ def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
             registry[name]
     values = {}
     for key, value in (settings.model_extra or {}).items():
+        if key in FOLDED:
+            raise InputError(FOLDED[key])
         if not (owner := next(owners(key, settings), None)):
             known = chain(fields, *(each.model_fields for *_, each in _declarations(settings)))
             raise InputError(f"unknown setting '{key}'{suggestion(key, known)}")
@@ -32,6 +40,18 @@ def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
         typed = owner[2].of(settings).model_dump(mode="json")[key]
         values[key] = None if value is None else typed
     return values
+
+
+def departures(settings: Architecture) -> dict[str, Any]:
+    """The settings that are not at their defaults."""
+    values = settings.model_dump(mode="json")
+    defaults = type(settings)().model_dump(mode="json")
+    for key in settings.model_extra or {}:
+        if key in FOLDED or values[key] is None:
+            del values[key]
+        elif owner := next(owners(key, settings), None):
+            defaults[key] = owner[2]().model_dump(mode="json")[key]
+    return {key: value for key, value in values.items() if defaults.get(key) != value}
 
 
 def strategy_keys(settings: Architecture) -> set[str]:

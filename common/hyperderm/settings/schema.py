@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from hyperderm.plugins import plugin_values
 from hyperderm.settings.backbones import NAME, BackboneConfig, is_published
+from hyperderm.settings.migration import with_successors
 
 SettingsGroup = TypeVar("SettingsGroup", bound="Checked")
 Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
@@ -128,14 +129,6 @@ class Architecture(Checked):
     """About the most that `blocks` gives; it leaves out channels to keep to that."""
     method: str = "hyperbolic_lcd"
     """The head and its loss."""
-    curvature: float = Field(0.1, ge=1e-4, le=10)
-    """c of the Poincaré ball."""
-    dimension: int = Field(64, ge=2, le=2048)
-    """Of the space that prototypes live in."""
-    temperature: float = Field(0.1, gt=0)
-    """Distances are divided by this to give logits."""
-    feature_clip: float = Field(2.0, gt=0, le=3)
-    """The largest norm of a feature before the exponential map, in units of 1/√c."""
     hidden_units: int = Field(0, ge=0, le=8192)
     """ReLU units between the features and the head; 0 for none."""
     dropout: float = Field(0.1, ge=0, lt=1)
@@ -170,25 +163,33 @@ class Recipe(Architecture):
     """Add the log of the class prior to the logits in the loss, for a class-balanced decision."""
     augmentation: Literal["light", "yu", "hu", "none"] = "light"
     """The random changes made to training images."""
-    train_crop: float = Field(0.8, ge=0.5, le=1)
-    """Train on augmented crops of this share of the side, if the backbone takes any size."""
     frozen_stages: int = Field(2, ge=0, le=100)
     """Early stages of the backbone that are neither trained nor sent back."""
     freeze_batch_norm: bool = True
     """Keep the pretrained BatchNorm layers as they are, and fold them into the convolutions."""
-    freeze_depthwise: bool = True
-    """Keep depthwise convolutions as they are: few weights, with the slowest gradients."""
+    plain_training: bool = False
+    """Train as the papers do: on whole pictures, with no warm-up of the learning rates in each
+    round, and the depthwise convolutions too."""
     mixed_precision: bool = True
     """Train the backbone in 16 bits on a GPU. A CPU does so if it has bfloat16 instructions,
-    BatchNorm and depthwise convolutions are frozen, and training crops exceed 64 pixels."""
-    warm_up_steps: int = Field(8, ge=0)
-    """Steps over which a fresh optimizer's learning rates rise."""
-    distortion_weight: float = Field(1.0, ge=0)
-    """Of the distortion loss."""
-    soft_label_beta: float = Field(10.0, gt=0)
-    """Of `soft_labels`: larger is closer to one-hot."""
+    BatchNorm is frozen, `plain_training` is off and `image_size` is above 80."""
     strategy: str = "fedavg"
     """How the sites' updates become the next model."""
+
+    @property
+    def train_crop(self) -> float:
+        """The share of the side that training sees, if the backbone takes any size."""
+        return 1 if self.plain_training else 0.8
+
+    @property
+    def warm_up_steps(self) -> int:
+        """Over which a fresh optimizer's learning rates rise."""
+        return 0 if self.plain_training else 8
+
+    @property
+    def freeze_depthwise(self) -> bool:
+        """Those convolutions hold few weights, and have the slowest gradients."""
+        return not self.plain_training
 
 
 class Machine(Checked):
@@ -245,8 +246,6 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     """The share of the sites asked that must answer for the run to go on."""
     deadline_s: float = Field(7200, gt=0)
     """How long a site may take over one answer."""
-    compress_updates: bool = True
-    """Send Adam's updates in 16 bits, not 32."""
     masking: bool | None = None
     """Let the server learn only sums. By default on in a real federation and off in simulation."""
     processes: int = Field(4, ge=1, le=256)
@@ -260,6 +259,13 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
             named = self.model_copy(update={"backbone": self.backbone_config.architecture})
             return Checked.only(named, group)
         return super().only(group)
+
+    def changed(self, **changes: Any) -> Self:
+        return super().changed(**changes).asked_for(self.model_fields_set)
+
+    def asked_for(self, keys: set[str]) -> Self:
+        """A copy whose `model_fields_set` says which settings the user chose."""
+        return self.model_construct(keys, **dict(self))
 
     def settled(self) -> "Settings":
         """As a run keeps them: with every setting of the chosen plug-ins, and none of others.
@@ -283,6 +289,11 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
         """Without the refit's, which a backbone that hardly moved has no use for."""
         refits = self.refit and self.warm_start and self.backbone_lr > 0 and self.rounds >= 4
         return self.rounds - refits
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, values: Any) -> Any:
+        return with_successors(values) if isinstance(values, dict) else values
 
     @model_validator(mode="after")
     def _check_backbone(self) -> Self:

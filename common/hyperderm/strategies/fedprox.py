@@ -13,7 +13,7 @@ class FedProx(Strategy):
         """How strongly a site is pulled toward the server's model."""
 
     def before_training(self, local: LocalRound) -> None:
-        self._mu = self.Settings.of(self.recipe).proximal_mu
+        self._mu = FedProx.Settings.of(self.recipe).proximal_mu
         self._anchors = [each.detach().clone() for each in local.parameters]
 
     def before_step(self, local: LocalRound) -> None:

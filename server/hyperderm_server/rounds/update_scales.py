@@ -38,10 +38,7 @@ def update_scales(
     most_steps = max(1, math.ceil(min(max(most.values()), total) / settings.batch_size))
     step = max(settings.lr, settings.backbone_lr) * lr_factor
     is_narrow = (
-        settings.compress_updates
-        and settings.optimizer == "adam"
-        and len(run_state.sizes) > 1
-        and not strategy.needs_each_update
+        settings.optimizer == "adam" and len(run_state.sizes) > 1 and not strategy.needs_each_update
     )
     return {
         name: UpdateScale(

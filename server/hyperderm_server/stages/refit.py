@@ -34,7 +34,7 @@ def refit(
     """The next weights, and the sum behind them. `sites` are the survey's, `fields` a request's."""
     settings, width = federation.settings, network.backbone.width
     scale = UpdateScale(
-        bits=16 if settings.compress_updates and len(sites) <= _MOST_SITES_IN_16_BITS else 32,
+        bits=16 if len(sites) <= _MOST_SITES_IN_16_BITS else 32,
         bound=_LARGEST_SQUARE,
         total_weight=sum(fields["class_counts"].values()),
     )

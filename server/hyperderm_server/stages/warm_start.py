@@ -11,6 +11,7 @@ from hyperderm.network.backbone.models import Weights
 from hyperderm.network.backbone.published import published_weights
 from hyperderm.network.flat import FlatWeights
 from hyperderm.network.network import trainable
+from hyperderm.plugins import LOSS_ONLY, declared_by
 from hyperderm.progress import log
 from hyperderm.settings import Architecture, Settings
 from hyperderm.storage.model_file import TrainedModel, read_model
@@ -115,6 +116,8 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
     card = earlier.card
     was, now = card.architecture.only(Architecture), network.backbone.architecture
     differing = [key for key, value in was if getattr(now, key, None) != value]
+    own = declared_by(type(network.head)).model_fields
+    differing = [key for key in differing if key not in own or LOSS_ONLY not in own[key].metadata]
     if card.taxonomy != taxonomy:
         differing.append("classes")
     if differing:

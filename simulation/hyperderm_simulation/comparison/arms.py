@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from hyperderm.data import Sample
 from hyperderm.errors import InputError
+from hyperderm.plugins import plugin_values
 from hyperderm.settings import Settings
 from hyperderm.settings.plugin_keys import strategy_keys
 from hyperderm.settings.schema import PartitionSettings
@@ -19,7 +20,8 @@ Kind = Literal["centralized", "federated", "alone"]
 
 _ONLY_FEDERATED = {
     *("strategy", "keep_optimizer"),
-    *("clients_per_round", "quorum", "masking", "compress_updates", "processes"),
+    *("clients_per_round", "quorum", "masking", "processes"),
+    "compress_updates",  # stored comparisons may have varied it
 }
 
 
@@ -67,6 +69,7 @@ def fingerprint(*parts: object) -> str:
 
 def _trial(plan: Plan, variant: Variant, samples: list[Sample]) -> Trial:
     settings = variant.settings
+    plugin_values(settings)  # refuses a plug-in that is missing, as its keys name the runs
     sizes = Counter(sample.site for sample in samples if sample.split == "train")
     check_secure_aggregation(settings, len({sample.site for sample in samples}))
     # Sites that sit out some rounds make fewer passes, and so must the baselines.

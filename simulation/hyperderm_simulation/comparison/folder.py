@@ -11,10 +11,11 @@ from hyperderm.data.manifest import write_manifest
 from hyperderm.errors import InputError
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings.loading import to_yaml
+from hyperderm.settings.plugin_keys import departures
 from hyperderm.storage.file_format import FileFormat
 from hyperderm.storage.files import write_atomically
 from hyperderm.taxonomy import Taxonomy
-from hyperderm_simulation.comparison.plan import Plan, differences
+from hyperderm_simulation.comparison.plan import Plan
 
 
 class Commission(BaseModel):
@@ -44,6 +45,12 @@ class ComparisonFolder:
         folder = cls(path)
         folder._require_fit(plan)
         return folder
+
+    def as_stored(self, plan: Plan) -> Plan:
+        """With the settings as the folder has them written, since its runs are named by that."""
+        if not self.exists():
+            return plan
+        return plan.model_copy(update={"settings": self.commission().plan.settings})
 
     def exists(self) -> bool:
         return self._plan_file.exists()
@@ -75,7 +82,9 @@ class ComparisonFolder:
                     raise InputError(f"{ours} would be overwritten; choose another --out")
             return
         earlier = self.commission().plan
-        was = differences(earlier.settings, plan.settings)
+        then, now = departures(earlier.settings), departures(plan.settings)
+        held = earlier.settings.model_dump(mode="json")
+        was = [f"{key}={held.get(key)}" for key in then | now if then.get(key) != now.get(key)]
         if earlier.vary.keys() != plan.vary.keys():
             was.append(f"--vary {', '.join(earlier.vary)}" if earlier.vary else "no --vary")
         if was:

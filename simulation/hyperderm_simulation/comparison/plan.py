@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from hyperderm.errors import InputError
+from hyperderm.plugins import REGISTRIES
 from hyperderm.settings import DataSettings, Settings, load_settings
 from hyperderm.settings.loading import check, is_path, parse_override
 
@@ -30,11 +31,14 @@ class Plan(BaseModel):
 
     def variants(self) -> list[Variant]:
         """One for each combination of the varied values."""
-        base, variants = self.settings.model_dump(), []
+        variants = []
         for values in product(*self.vary.values()):
             changes = dict(zip(self.vary, values, strict=True))
             name = ", ".join(f"{key}={self._told(key, value)}" for key, value in changes.items())
-            variants.append(Variant(name, check(Settings, base | changes, source=f"--vary {name}")))
+            values_of_all = self.settings.model_dump() | changes
+            variants.append(
+                Variant(name, check(Settings, values_of_all, f"--vary {name}", stored=True))
+            )
         return variants
 
     def _told(self, key: str, value: Any) -> str:
@@ -67,7 +71,7 @@ def make_plan(
         key = parse_override(f"{typed_key}=null")[0]
         if key in varied:
             raise InputError(f"--vary {key} is given twice; list its values once, as {key}=a,b")
-        varied[key] = _checked_values(key, typed_values)
+        varied[key] = _checked_values(settings, key, typed_values)
     return Plan(settings=settings, vary=varied, seeds=seeds, centralized=centralized, alone=alone)
 
 
@@ -84,7 +88,7 @@ def differences(first: Settings, second: Settings, ignored: set[str] | None = No
     return [f"{key}={value}" for key, value in ours.items() if theirs.get(key) != value]
 
 
-def _checked_values(key: str, typed: Sequence[str]) -> list[Any]:
+def _checked_values(settings: Settings, key: str, typed: Sequence[str]) -> list[Any]:
     if key == "seed":
         raise InputError("--vary seed would rank luck; repeat the comparison with --seeds N")
     if key.partition(".")[0] in DataSettings.model_fields:
@@ -92,7 +96,12 @@ def _checked_values(key: str, typed: Sequence[str]) -> list[Any]:
             f"--vary {key} would change the images or their split, which all runs must share; "
             "make a comparison for each value"
         )
-    values = [load_settings(None, [f"{key}={text}"]).model_dump(mode="json")[key] for text in typed]
+    # With the given strategy, head and backbone, in case several plug-ins have this key.
+    chosen = {
+        each.setting: getattr(settings, each.setting) for each in REGISTRIES if each.setting != key
+    }
+    checked = [load_settings(None, [f"{key}={text}"], **chosen) for text in typed]
+    values = [each.model_dump(mode="json")[key] for each in checked]
     if not values or any(values.count(value) > 1 for value in values):
         raise InputError(f"--vary {key}={','.join(typed)}: give each value once")
     return values

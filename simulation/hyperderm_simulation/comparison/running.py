@@ -9,6 +9,8 @@ from hyperderm.data.splits.history import history_of
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
+from hyperderm.settings.effects import idle_settings, warn_of_idle
+from hyperderm.settings.migration import FOLDED
 from hyperderm_simulation.comparison.analysis import analyse
 from hyperderm_simulation.comparison.arms import Arm, Trial, fingerprint, trials_of
 from hyperderm_simulation.comparison.exports import write_tables
@@ -29,7 +31,8 @@ def start_comparison(plan: Plan, out: Path | None = None) -> tuple[ComparisonFol
         return folder, _compare(folder, plan)
 
 
-def _compare(folder: ComparisonFolder, plan: Plan) -> Findings:
+def _compare(folder: ComparisonFolder, given: Plan) -> Findings:
+    plan = folder.as_stored(given)
     variants = plan.variants()
     forking.preload()
     for variant in variants:
@@ -40,6 +43,9 @@ def _compare(folder: ComparisonFolder, plan: Plan) -> Findings:
     dataset = load_dataset(plan.settings, frame, cores=plan.settings.cores, history=history)
     _require_scorable(plan, dataset.samples)
     trials = trials_of(plan, dataset.samples)
+    has_sites = any(sample.site for sample in dataset.samples)
+    asked = given.settings.asked_for({*given.settings.model_fields_set, *plan.vary})
+    warn_of_idle(asked, [idle_settings(each.settings, has_sites=has_sites) for each in variants])
     data = fingerprint(dataset.taxonomy.paths, [tuple(map(str, each)) for each in dataset.samples])
     commission = Commission(plan=plan, taxonomy=dataset.taxonomy, data_fingerprint=data)
     folder.path.mkdir(parents=True, exist_ok=True)
@@ -94,6 +100,8 @@ def _unfinished(
 
 def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]) -> None:
     runs = _unfinished(folder, commission.plan, trials)
+    if runs and (folded := FOLDED.keys() & commission.plan.vary.keys()):
+        raise InputError(f"{FOLDED[min(folded)]}, so it cannot be varied; start a new comparison")
     for frame in dict.fromkeys(Frame.of(arm.settings) for _, arm, _ in runs.values()):
         restore(trials[0].federated.samples, frame, commission.plan.settings.cores)
     if runs:

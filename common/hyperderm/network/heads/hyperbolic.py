@@ -1,6 +1,7 @@
 """Yu 2022: prototypes in the Poincaré ball, and the paper's three variants."""
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from hyperderm.network.geometry import ball_distances, clip_norm, mobius_linear, to_ball, traced
@@ -16,11 +17,18 @@ from hyperderm.training.seeds import derive_seed
 class HyperbolicHead(PrototypeHead):
     """Exponential map, Möbius bias and linear layer. The prototypes follow the tree's LCD."""
 
+    class Settings(PrototypeHead.Settings):
+        curvature: float = Field(0.1, ge=1e-4, le=10)
+        """c of the Poincaré ball."""
+        feature_clip: float = Field(2.0, gt=0, le=3)
+        """The largest norm of a feature before the exponential map, in units of 1/√c."""
+
     def __init__(self, width: int, architecture: Architecture, taxonomy: Taxonomy) -> None:
         super().__init__(width, architecture, taxonomy)
-        self.curvature = architecture.curvature
+        own = HyperbolicHead.Settings.of(architecture)
+        self.curvature = own.curvature
         # A longer feature would land on the rim, where float32 has no radial gradient.
-        self.longest_feature: float = architecture.feature_clip / self.curvature**0.5
+        self.longest_feature: float = own.feature_clip / self.curvature**0.5
         self.bias = nn.Parameter(torch.zeros(width))
 
     def embed(self, features: Tensor) -> Tensor:
@@ -39,7 +47,7 @@ class HyperbolicHead(PrototypeHead):
 
 @HEADS.register("hyperbolic_flat")
 class NoHierarchyHead(HyperbolicHead):
-    follows_tree = False
+    follows_tree, unused_settings = False, ("distortion_weight",)
 
 
 @HEADS.register("hyperbolic_hcd")
@@ -58,7 +66,7 @@ class HcdHead(HyperbolicHead):
 class FixedPrototypeHead(HcdHead):
     """The prototypes are those leaves, and are not trained."""
 
-    follows_tree = False
+    follows_tree, unused_settings = False, ("distortion_weight",)
 
     def __init__(self, width: int, architecture: Architecture, taxonomy: Taxonomy) -> None:
         super().__init__(width, architecture, taxonomy)

@@ -1,12 +1,15 @@
 """The rows of Yu's Table 1 that classify with one linear layer."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from hyperderm.network.heads.base import Head, LossInputs
 from hyperderm.network.losses import soft_labels
-from hyperderm.plugins import HEADS
+from hyperderm.plugins import HEADS, LOSS_ONLY, PluginSettings
 from hyperderm.settings import Architecture, Recipe
 from hyperderm.taxonomy import Taxonomy
 
@@ -31,8 +34,13 @@ class LinearHead(Head):
 class SoftLabelHead(LinearHead):
     """Bertinetto 2020: the target gives some weight to the true class's relatives."""
 
+    class Settings(PluginSettings):
+        soft_label_beta: Annotated[float, LOSS_ONLY] = Field(10.0, gt=0)
+        """Larger is closer to one-hot."""
+
     def loss(self, batch: LossInputs, recipe: Recipe) -> Tensor:
-        targets = soft_labels(self.target_distances, recipe.soft_label_beta)[batch.labels]
+        beta = SoftLabelHead.Settings.of(recipe).soft_label_beta
+        targets = soft_labels(self.target_distances, beta)[batch.labels]
         return cross_entropy(batch.adjusted_logits, targets)
 
 

@@ -26,6 +26,4 @@ adjust_logits: false
 warm_start: false
 frozen_stages: 0
 freeze_batch_norm: false
-freeze_depthwise: false
-warm_up_steps: 0
-train_crop: 1
+plain_training: true

@@ -8,6 +8,7 @@ from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.run.log import log_position, relay
+from hyperderm.settings.effects import idle_settings, warn_of_idle, without_idle
 from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
 from hyperderm.storage.file_format import folder_of
 from hyperderm.taxonomy import Taxonomy, dermoscopy, read_taxonomy
@@ -84,7 +85,10 @@ def _for_real_sites(settings: Settings) -> Settings:
     defaults = Settings().model_dump(include=fields)
     if ignored := [key for key, value in defaults.items() if getattr(settings, key) != value]:
         log.warning("Ignoring %s: each site reads and splits its own data.", ", ".join(ignored))
-    return settings.changed(**defaults, masking=settings.masking is not False)
+    settings = settings.changed(**defaults, masking=settings.masking is not False)
+    idle = {key: why for key, why in idle_settings(settings).items() if key not in fields}
+    warn_of_idle(settings, [idle])
+    return without_idle(settings, idle)
 
 
 def _follow(control: Control, submission: Submission, run: RunFolder, position: int) -> None:
