@@ -75,6 +75,21 @@ def test_a_head_of_any_shape_is_warm_started_trained_refitted_and_drawn(tmp_path
     assert load(tmp_path).predict(random_pictures(1))[0].label in model.card.taxonomy.classes
 
 
+@pytest.mark.parametrize(
+    ("forward", "loss", "is_linear"),
+    [
+        (lambda self, x: self.linear(nn.Dropout().eval()(x)).tanh() * x.shape[1], Head.loss, True),
+        (lambda self, x: self.linear(nn.functional.normalize(x)), Head.loss, False),
+        (lambda self, x: self.linear(x) + torch.cat([x])[:, :5], Head.loss, False),
+        (LinearHead.forward, lambda self, batch, recipe: batch.features.square().sum(), False),
+    ],
+)
+def test_a_head_is_fitted_along_fishers_directions_only_if_that_is_exact(forward, loss, is_linear):
+    own = type("Own", (LinearHead,), {"forward": forward, "loss": loss})
+    head = own(9, Recipe(), TREE)
+    assert head.input_weights(Recipe()) == [head.linear.weight] * is_linear
+
+
 def test_a_model_names_the_plugin_that_it_lacks_or_that_has_changed(tmp_path):
     HEADS.register("perceptron")(Perceptron)
     write_model(file := tmp_path / "model.safetensors", untrained(method="perceptron"))

@@ -53,10 +53,10 @@ class Network(nn.Module):
             head_input = self.neck(features)
             return Outputs(maps, features, head_input, self.head(head_input))
 
-    def input_weights(self) -> list[Tensor]:
+    def input_weights(self, recipe: Recipe) -> list[Tensor]:
         """The matrices through which alone the features reach the logits, if they are known."""
         hidden: list[Tensor] = [each.weight for each in self.neck if isinstance(each, nn.Linear)]
-        return hidden or self.head.input_weights()
+        return hidden or self.head.input_weights(recipe)
 
     def head_parameters(self) -> list[nn.Parameter]:
         """What is trained above the backbone."""

@@ -8,12 +8,13 @@ from torch.nn.functional import pad
 
 from hyperderm.network import Network
 from hyperderm.network.heads import LossInputs
+from hyperderm.network.network import BatchNorm
 from hyperderm.settings import Settings
 from hyperderm.training.sampling import drawn_prior
 from hyperderm_server.head_fitting.discriminant import Discriminant, Gaussians, discriminant
 
 _BATCH = 128
-_LR_ALONG_DIRECTIONS, _LR_IN_FULL = 1e-2, 1e-3
+_LR_ALONG_DIRECTIONS, _LR_IN_FULL = 1e-2, 3e-3
 _NOISE_DRAWS = 4096
 
 Draw = Callable[[Tensor], Tensor]
@@ -34,7 +35,7 @@ def fit_head(
     prior = torch.from_numpy(drawn_prior(settings, gaussians.counts.long().tolist()))
     if settings.adjust_logits:  # equal draws give the same balanced logits, with less noise
         prior = torch.ones_like(prior)
-    if not (weights := network.input_weights()):
+    if not (weights := network.input_weights(settings)):
         _train(network, _full_draws(standard, fisher), prior, _LR_IN_FULL, settings, refit)
         return
 
@@ -82,7 +83,8 @@ def _train(
     fitted = [each for each in network.head_parameters() if each not in left_alone]
     optimizer = torch.optim.Adam(fitted, lr, fused=True)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, settings.warm_start_steps)
-    head.train()
+    for layer in head.modules():  # but no dropout, which would drop whole directions
+        layer.training = isinstance(layer, BatchNorm)
     for _ in range(settings.warm_start_steps):
         labels = torch.multinomial(prior, _BATCH, replacement=True)
         features = network.neck(draw(labels))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from hyperderm.network.geometry import Prototypes
+from hyperderm.network.heads.linear_uses import LinearUses
 from hyperderm.settings import Architecture, Recipe
 from hyperderm.taxonomy import Taxonomy
 
@@ -41,7 +42,7 @@ class Head(nn.Module):
 
     def __init__(self, width: int, architecture: Architecture, taxonomy: Taxonomy) -> None:
         super().__init__()
-        self.taxonomy = taxonomy
+        self.width, self.taxonomy = width, taxonomy
         self.register_buffer("target_distances", torch.tensor(taxonomy.distances()).float())
 
     # The site's half. The server also calls these, when it fits the head.
@@ -71,12 +72,17 @@ class Head(nn.Module):
     def initialize(self, seed: int) -> None:
         """Set, once in a run, what is too costly for each site to work out. Gradients are off."""
 
-    def input_weights(self) -> list[Tensor]:
-        """The matrices W, if the head sees its features x only as `x @ W.T`.
+    def input_weights(self, recipe: Recipe) -> list[Tensor]:
+        """The matrices W, if the head sees its features x only as `x @ W.T`; else none.
 
-        The warm start can then fit them along the few directions that tell the classes apart.
+        The warm start can then fit them along the few directions that tell the classes apart,
+        which gives a better head. The default finds those of `nn.Linear` layers by itself.
         """
-        return []
+        features, adjustment = torch.ones(2, self.width), torch.zeros(len(self.taxonomy.classes))
+        with LinearUses(features) as uses:
+            labels = torch.zeros(2, dtype=torch.long)
+            self.loss(LossInputs(features, self(features), labels, adjustment), recipe)
+        return uses.weights()
 
     def begin_fit(self, *, refit: bool) -> list[Tensor]:
         """Called before the warm start and the refit. Returns the parameters to leave alone."""

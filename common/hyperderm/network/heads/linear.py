@@ -26,9 +26,6 @@ class LinearHead(Head):
         logits: Tensor = self.linear(features)
         return logits
 
-    def input_weights(self) -> list[Tensor]:
-        return [self.linear.weight]
-
 
 @HEADS.register("soft_labels")
 class SoftLabelHead(LinearHead):
@@ -67,6 +64,3 @@ class MultiBranchHead(LinearHead):
             logits = branch(batch.features) + adjustment
             total = total + cross_entropy(logits, ancestor[batch.labels])
         return total
-
-    def input_weights(self) -> list[Tensor]:
-        return [self.linear.weight, *(each.get_parameter("weight") for each in self.branches)]

@@ -56,7 +56,7 @@ class PrototypeHead(Head):
         weight = PrototypeHead.Settings.of(recipe).distortion_weight
         return weight * distortion_loss(distances, self.target_distances)
 
-    def input_weights(self) -> list[Tensor]:
+    def input_weights(self, recipe: Recipe) -> list[Tensor]:
         return [self.weight]
 
     def begin_fit(self, *, refit: bool) -> list[Tensor]:
