@@ -56,10 +56,8 @@ def compare(thumbnails: Pixels, views: Floats) -> NDArray[np.int_]:
 
 def _is_worn_copy(first: Floats, second: Floats, maps: Floats) -> Mask:
     """Shrinking and compressing wear the fine detail off, but leave every shade where it was."""
-    first, (second, inside) = (
-        blur(first, 1.5, _PATCH),
-        warp(blur(second, 1.5, _PATCH), maps, _PATCH),
-    )
+    first = blur(first, 1.5, _PATCH)
+    second, inside = warp(blur(second, 1.5, _PATCH), maps, _PATCH)
     agreed, blocks = _agreement(first, second, inside)
     same_shades = (blur(first - second, 0.7) ** 2).mean((1, 2)) < _WORN_LEVELS**2
     return np.asarray(same_shades & (agreed > _WORN_AGREES * np.maximum(blocks, 8)))
