@@ -1,5 +1,7 @@
 """Any module of the user's own, as the backbone."""
 
+import re
+
 import onnxruntime
 import pytest
 import torch
@@ -14,6 +16,7 @@ from hyperderm.settings import Architecture
 from hyperderm.storage.model_file import read_model
 from inline import InlineRun
 from prediction.models import random_pictures, untrained
+from support import CHECKOUT
 
 
 class TwoStages(nn.Module):
@@ -84,6 +87,15 @@ def test_a_feature_vector_is_taken_whole(tmp_path, synthetic_table, caplog, froz
     )
     normal = (batch.pictures - backbone.pixel_mean) / backbone.pixel_std
     torch.testing.assert_close(backbone(batch).features, backbone.model(normal.contiguous()))
+
+
+def test_the_manuals_head_learns_on_the_manuals_backbone(tmp_path, synthetic_table):
+    page = (CHECKOUT / "docs" / "extending.md").read_text().partition("## A head or a loss")[2]
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, {"__name__": __name__})
+    own = {"method": "perceptron", "units": 16, "backbone": "small_cnn", "channels": 12}
+    run = InlineRun(tmp_path, synthetic_table, rounds=1, warm_start_steps=60, **own).train()
+    assert run.folder.rounds()[-1].val.balanced_accuracy > 0.7
 
 
 def test_weights_come_from_the_modules_own_file(tmp_path):

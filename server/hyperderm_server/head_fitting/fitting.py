@@ -64,7 +64,7 @@ def _full_draws(standard: Gaussians, fisher: Discriminant) -> Draw:
     root = axes * variances.clamp_min(1e-3).sqrt()
     # The likeliest features, given their values along the directions.
     spreads = root.T @ directions
-    lift = (torch.linalg.pinv(spreads) @ root.T).float()
+    lift: Tensor = (torch.linalg.pinv(spreads) @ root.T).float()
     noise = torch.randn(_NOISE_DRAWS, len(root)) @ root.T.float()
     noise -= noise @ directions.float() @ lift
 

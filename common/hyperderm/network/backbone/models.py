@@ -95,9 +95,9 @@ def _timm_model(architecture: Architecture, weights: Weights) -> Model:
 
 def _feature_extractor(name: str, options: dict[str, Any]) -> nn.Module:
     try:
-        return timm.create_model(name, **options | {"features_only": True})
+        return timm.create_model(name, **dict(options, features_only=True))
     except (RuntimeError, AttributeError):
-        return timm.create_model(name, **options | {"num_classes": 0})
+        return timm.create_model(name, **dict(options, num_classes=0))
 
 
 def _loaded(name: str, options: dict[str, Any], state: State) -> nn.Module:

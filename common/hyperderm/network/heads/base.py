@@ -79,7 +79,8 @@ class Head(nn.Module):
         which gives a better head. The default finds those of `nn.Linear` layers by itself.
         """
         features, adjustment = torch.ones(2, self.width), torch.zeros(len(self.taxonomy.classes))
-        with LinearUses(features) as uses:
+        uses = LinearUses(features)
+        with uses:
             labels = torch.zeros(2, dtype=torch.long)
             self.loss(LossInputs(features, self(features), labels, adjustment), recipe)
         return uses.weights()
