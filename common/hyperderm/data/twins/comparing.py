@@ -139,7 +139,7 @@ def _agreement(first: Floats, second: Floats, usable: Mask) -> tuple[Floats, Flo
     Only the slopes along the nearest edge are correlated. Any two outlines, vignettes or hairs that
     lie on each other agree across their edge, but only the same skin agrees along it.
     """
-    means = np.eye(first.shape[-1] // _BLOCK, dtype=np.float32).repeat(_BLOCK, 1) / _BLOCK
+    means = (np.eye(first.shape[-1] // _BLOCK).repeat(_BLOCK, 1) / _BLOCK).astype(np.float32)
 
     def by_block(values: Floats) -> Floats:
         return filtered(values, means, means)

@@ -14,7 +14,7 @@ Indices = NDArray[np.intp]
 
 
 def centres(side: int) -> Floats:
-    return (np.arange(side, dtype=np.float32) * 2 + 1) / side - 1
+    return np.asarray((np.arange(side, dtype=np.float32) * 2 + 1) / side - 1)
 
 
 @cache
