@@ -11,9 +11,9 @@ from hyperderm.wire.packet import bundle, from_content, to_content
 from hyperderm_server.app import open_federation
 from hyperderm_server.coordinator import Coordinator
 from hyperderm_server.rounds.checkpoint import Checkpoint
-from hyperderm_simulation.apps import OneMachine, client_app, context_for
 from hyperderm_simulation.engines.local.grid import LocalGrid
 from hyperderm_simulation.preparation import prepare
+from hyperderm_simulation.runtime import OneMachine, client_app, context_for
 from support import tiny
 
 

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
 
 from hyperderm.calibration import Adviser, Trust
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
@@ -18,7 +16,6 @@ from hyperderm.metrics.scores import score, tally
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
 from hyperderm.network.inference import apply_in_batches, class_numbers, logits_of
-from hyperderm.secure_aggregation.protocol import STEPS, Mask
 from hyperderm.settings import Architecture, Machine, Recipe
 from hyperderm.storage.model_file import ModelCard, TrainedModel
 from hyperderm.system.compute import autocast, choose_device
@@ -27,8 +24,6 @@ from hyperderm.wire.faults import Fault, SiteFault
 from hyperderm.wire.packet import Arrays, Packet
 from hyperderm.wire.requests import (
     FEWEST_IMAGES_FOR_PUBLIC_SCORES,
-    REQUESTS,
-    VERSION,
     AnyRequest,
     Calibrate,
     ClearMetadata,
@@ -43,11 +38,9 @@ from hyperderm.wire.schema import Answer, Schema
 from hyperderm_client.calibration import calibration_tally
 from hyperderm_client.moments import feature_moments, refit_answer
 from hyperderm_client.policy import Policy
-from hyperderm_client.secure_aggregation.ledger import subject_of
-from hyperderm_client.secure_aggregation.masker import Masker
+from hyperderm_client.responder import Responder
 from hyperderm_client.training.local_round import train_round
 
-Parsed = TypeVar("Parsed")
 FinalHook = Callable[[TrainedModel, Sequence[Sample], NDArray[np.float32]], None]
 
 
@@ -64,19 +57,7 @@ class Site:
     policy: Policy = field(default_factory=Policy)
 
     def respond(self, packet: Packet) -> Packet:
-        """What leaves the site: an answer under masks, unless its policy allows a plain one."""
-        if "masking" not in packet.header:
-            request = parse_request(packet)
-            if not self.policy.allow_unmasked:
-                raise SiteFault(Fault.UNMASKED)
-            return self.answer(request, packet.arrays)
-        step = _parse(STEPS, packet.header["masking"])
-        masker = Masker(self.name, self.folder / "masking", self.policy)
-        if not isinstance(step, Mask):
-            return masker.take_step(step)
-        request = parse_request(packet)
-        subject = subject_of(request, packet.arrays)
-        return masker.mask(step, subject, lambda: self.answer(request, packet.arrays))
+        return Responder(self.name, self.folder, self.policy, self.answer).respond(packet)
 
     def answer(self, request: AnyRequest, arrays: Arrays) -> Packet:
         match request:
@@ -192,26 +173,6 @@ def _card(request: Score, own_trust: Trust) -> ModelCard:
         calibration=request.calibration,
         trust=own_trust,
     )
-
-
-def parse_request(packet: Packet) -> AnyRequest:
-    request = _parse(REQUESTS, packet.header.get("request"))
-    try:
-        as_installed = request.recipe.only(Recipe)
-    except ValidationError as error:
-        raise SiteFault(Fault.BAD_REQUEST) from error
-    if request.recipe.model_fields_set - as_installed.model_fields_set:
-        raise SiteFault(Fault.NO_PLUGIN)  # the server's version of it has other settings
-    return request
-
-
-def _parse(kinds: TypeAdapter[Parsed], header: object) -> Parsed:
-    if isinstance(header, dict) and header.get("version") != VERSION:
-        raise SiteFault(Fault.OTHER_VERSION)
-    try:
-        return kinds.validate_python(header)
-    except ValidationError as error:
-        raise SiteFault(Fault.BAD_REQUEST) from error
 
 
 # All the sites of a process share one network: every request brings all of its weights.

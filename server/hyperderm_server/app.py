@@ -39,7 +39,13 @@ def build_server_app(open_runtime: Callable[[Grid, Context], Runtime]) -> Server
 def open_federation(grid: Grid, runtime: Runtime) -> Federation:
     run = runtime.run
     settings = run.job.settings
-    link = Link(grid, runtime.roster, settings.deadline_s, one_machine=runtime.one_machine)
+    link = Link(
+        grid,
+        runtime.roster,
+        settings.deadline_s,
+        one_machine=runtime.one_machine,
+        poll_s=runtime.poll_s,
+    )
     exchange = (
         SecureExchange(link, settings.quorum, run.masked_survey)
         if settings.masking

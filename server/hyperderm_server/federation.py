@@ -16,6 +16,8 @@ class Runtime(Protocol):
 
     run: RunFolder
     one_machine: bool
+    poll_s: float
+    """How often its grid is asked for replies."""
 
     def roster(self) -> Mapping[str, int]:
         """Each site's Flower node. Asked before every exchange, as sites may come and go."""

@@ -1,97 +1,95 @@
-"""The ServerApp and ClientApp of a simulation, for the local grid and for `flwr run`."""
+"""The ServerApp and ClientApp of `flwr run`: a simulation on Ray, a real federation on SuperNodes.
+
+Each side finds out for itself which it is in, and imports only what it then needs.
+"""
 
 import logging
 import shlex
-import time
-from collections.abc import Mapping
-from functools import lru_cache
-from itertools import cycle
-from pathlib import Path
+import sys
+from typing import TYPE_CHECKING
 
-from flwr.app import Context, RecordDict
-from flwr.serverapp import Grid
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
 
-from hyperderm.errors import RunError
+from hyperderm.deployment.handshake import IDENTIFY, Identity
+from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
-from hyperderm.run.records import Result
 from hyperderm.settings import load_settings
-from hyperderm.storage.model_file import read_card
-from hyperderm.system.compute import dedicate_process
-from hyperderm_client.app import build_client_app
-from hyperderm_client.site import Site
-from hyperderm_server.app import build_server_app
-from hyperderm_simulation.predictions import Predictions
-from hyperderm_simulation.preparation import prepare
-from hyperderm_simulation.sites import SimulatedSites
 
-_WAIT_FOR_NODES_S = 120
+if TYPE_CHECKING:
+    from hyperderm_server.federation import Runtime
+
+_WAIT_S = 120
+
+server_app = ServerApp()
+client_app = ClientApp()
 
 
-class OneMachine:
-    """The runtime of a simulation. A node can stand for any site, so any number will do."""
+@server_app.main()
+def _serve(grid: Grid, context: Context) -> None:
+    from hyperderm_server.app import build_server_app
 
-    one_machine = True
-
-    def __init__(self, run: RunFolder, grid: Grid) -> None:
-        self.run, self._grid, self._sites = run, grid, SimulatedSites(run)
-
-    def roster(self) -> Mapping[str, int]:
-        give_up = time.monotonic() + _WAIT_FOR_NODES_S
-        while not (nodes := sorted(self._grid.get_node_ids())):
-            if time.monotonic() > give_up:
-                raise RunError("Flower started no simulated node")
-            time.sleep(0.1)
-        return dict(zip(self._sites.names, cycle(nodes)))
-
-    def complete(self, result: Result) -> Result:
-        """The data is all here, so each image's prediction and each site's full scores can be."""
-        if not result.sites:  # masking had to forgo the test
-            return result
-        answered = [(self._sites.folder(name), self._sites.samples[name]) for name in result.sites]
-        predictions = Predictions.collect(read_card(self.run.model), answered)
-        predictions.write(self.run.predictions)
-        names = sorted({sample.site for _, samples in answered for sample in samples})
-        scores = {name: predictions.scores_of(name) for name in names}
-        return result.model_copy(update={"sites": scores, "holdings": self._sites.holdings()})
+    build_server_app(_open_runtime)(grid, context)
 
 
-def context_for(run_path: Path) -> Context:
-    """What Flower's runtime would hand the apps for a run folder that is already prepared."""
-    return Context(1, 1, {}, RecordDict(), {"prepared": str(run_path)})
+def _open_runtime(grid: Grid, context: Context) -> "Runtime":
+    from hyperderm_server.deployment.stock.nodes import Nodes
+    from hyperderm_server.deployment.stock.runtime import StockRun
+    from hyperderm_simulation.preparation import prepare
+    from hyperderm_simulation.runtime import OneMachine, run_path
 
-
-def _run_path(context: Context) -> Path:
-    given = context.run_config.get("prepared") or context.run_config.get("out")
-    return Path(str(given or f"runs/flwr-{context.run_id}"))
-
-
-def _open_runtime(grid: Grid, context: Context) -> OneMachine:
     given = {key: str(value) for key, value in context.run_config.items() if value}
-    if "prepared" in given:
-        return OneMachine(RunFolder.open(_run_path(context)), grid)
-    # Started by `flwr run`, which shows what the server prints.
-    printer = logging.StreamHandler()
-    printer.setLevel(logging.INFO)
-    log.addHandler(printer)
-    log.setLevel(logging.INFO)
-    overrides = shlex.split(given.get("set", ""))
+    out = run_path(context)
+    if "prepared" in given:  # by `--engine ray`
+        return OneMachine(RunFolder.open(out), grid)
+    _print_the_log()
     paths = {key: given.get(key) for key in ("data", "taxonomy")}
-    run = RunFolder.vacant(_run_path(context))
-    prepare(run, load_settings(given.get("config"), overrides, **paths), "ray")
+    settings = load_settings(given.get("config"), shlex.split(given.get("set", "")), **paths)
+    wait_s = context.run_config.get("wait", _WAIT_S)
+    if isinstance(wait_s, str):
+        raise InputError(f"wait is a number of seconds, as in wait={_WAIT_S}")
+
+    nodes = Nodes(grid)
+    nodes.wait_until(lambda: nodes.online, wait_s)
+    if not nodes.online:
+        raise RunError(f"no node has connected to the SuperLink in {wait_s:g} s")
+    if not nodes.are_simulated():
+        expected = given.get("sites", "").replace(",", " ").split()
+        return StockRun(nodes, settings, out, expected, wait_s)
+    if "sites" in given:
+        raise InputError("sites names real SuperNodes, and this SuperLink simulates; take it out")
+    prepare(run := RunFolder.vacant(out), settings, "ray")
     return OneMachine(run, grid)
 
 
-@lru_cache(maxsize=1)
-def _sites_of(run_path: Path) -> SimulatedSites:
-    sites = SimulatedSites(RunFolder(run_path))
-    dedicate_process(sites.threads_each)
-    return sites
+@client_app.query(IDENTIFY.partition(".")[2])
+@client_app.query()
+@client_app.train()
+@client_app.evaluate()
+def _reply(message: Message, context: Context) -> Message:
+    if not _is_simulated():
+        from hyperderm_client.deployment import stock
+
+        _print_the_log()
+        return stock.reply(message, context.node_config)
+    if message.metadata.message_type == IDENTIFY:
+        return Identity(name="simulated", simulated=True).reply_to(message)
+    from hyperderm_simulation import runtime
+
+    return runtime.client_app(message, context)
 
 
-def _open_site(name: str, context: Context) -> Site:
-    return _sites_of(_run_path(context)).open(name)
+def _is_simulated() -> bool:
+    """Only Flower's simulation runs a ClientApp inside Ray, and no config can claim that."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
-server_app = build_server_app(_open_runtime)
-client_app = build_client_app(_open_site)
+def _print_the_log() -> None:
+    """`flwr run` shows what the ServerApp prints, and a SuperNode what its ClientApp does."""
+    if not log.handlers:
+        printer = logging.StreamHandler()
+        printer.setLevel(logging.INFO)
+        log.addHandler(printer)
+        log.setLevel(logging.INFO)

@@ -10,11 +10,11 @@ from hyperderm.data.manifest import read_manifest, restore
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.settings import Settings
-from hyperderm_simulation.apps import context_for, server_app
 from hyperderm_simulation.engines.local import forking
 from hyperderm_simulation.engines.local.grid import LocalGrid
 from hyperderm_simulation.engines.ray.launcher import require_ray, run_on_ray
 from hyperderm_simulation.preparation import DealtData, prepare
+from hyperderm_simulation.runtime import context_for, server_app
 from hyperderm_simulation.sites import SimulatedSites
 
 

@@ -77,6 +77,18 @@ def write_site_tables(folder, names):
             writer.writerows(table)
 
 
+def assert_same_as_simulation(run, table, out):
+    """Bit for bit, though the simulation has no masking."""
+    data = {"data": table, "masking": False, "cores": 1}
+    simulated = start_run(run.job.settings.changed(**data), out)
+    real, expected = (
+        [(record.train, record.val) for record in each.rounds()] for each in (run, simulated)
+    )
+    assert real == expected
+    assert run.model.read_bytes() == simulated.model.read_bytes()
+    assert run.result().test == simulated.result().test
+
+
 class Processes:
     """Started by name, with their output in `folder`/<name>.log, and all killed at the end."""
 
@@ -148,15 +160,7 @@ class Federation(Processes):
         return file
 
     def assert_same_as_simulation(self, run):
-        """Bit for bit, though the simulation has no masking."""
-        data = {"data": self.data / "all.csv", "masking": False, "cores": 1}
-        simulated = start_run(run.job.settings.changed(**data), self.folder / "simulated")
-        real, expected = (
-            [(record.train, record.val) for record in each.rounds()] for each in (run, simulated)
-        )
-        assert real == expected
-        assert run.model.read_bytes() == simulated.model.read_bytes()
-        assert run.result().test == simulated.result().test
+        assert_same_as_simulation(run, self.data / "all.csv", self.folder / "simulated")
 
     def site_kit(self, name):
         return self.folder / "kits" / "sites" / name

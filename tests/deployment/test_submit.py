@@ -3,7 +3,7 @@
 import pytest
 
 from hyperderm.errors import InputError
-from hyperderm_server.deployment.jobs import submission
+from hyperderm_server.deployment.jobs import preparation, submission
 from hyperderm_server.deployment.jobs.control import Control, Submission
 from support import tiny
 
@@ -17,7 +17,7 @@ def test_a_refused_submit_leaves_no_run_folder(kit, tmp_path, monkeypatch, out, 
     if cause == "busy":
         control.post(other)
     elif cause == "busy by now":  # Another submit got in while this one fetched its backbone.
-        monkeypatch.setattr(submission, "require_tensorboard", lambda _: control.post(other))
+        monkeypatch.setattr(preparation, "require_tensorboard", lambda _: control.post(other))
     with pytest.raises(InputError, match="busy" if "busy" in cause else "sites"):
         submission.submit_run(control, tiny(masking="busy" not in cause), out and here / out, 0)
     assert {each.name for each in here.rglob("*")} <= {"runs"}

@@ -8,9 +8,9 @@ from hyperderm.run.folder import RunFolder
 from hyperderm_server.app import open_federation
 from hyperderm_server.coordinator import Coordinator
 from hyperderm_server.rounds.checkpoint import Checkpoint
-from hyperderm_simulation.apps import OneMachine
 from hyperderm_simulation.engines.local.grid import LocalGrid
 from hyperderm_simulation.preparation import prepare
+from hyperderm_simulation.runtime import OneMachine
 from hyperderm_simulation.sites import SimulatedSites
 from support import tiny
 

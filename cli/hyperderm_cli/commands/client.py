@@ -47,8 +47,7 @@ def client(
 
         show("\n".join(preflight(site_kit, settings, state)))
         return
-    from hyperderm.report import write_site_report
     from hyperderm_client.deployment.service import serve
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that the server is told.
-    serve(site_kit, settings, state, write_site_report)
+    serve(site_kit, settings, state)

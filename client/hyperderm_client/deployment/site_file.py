@@ -14,11 +14,11 @@ class SiteSettings(Policy, Machine, DataSettings):
 
 
 def load_site_settings(
-    file: Path, data: Path, overrides: Iterable[str] = (), taxonomy: Path | None = None
+    file: Path | None, data: Path, overrides: Iterable[str] = (), taxonomy: Path | None = None
 ) -> SiteSettings:
     if not data.exists():
         raise InputError(f"{data} does not exist; give this site's folder or table of images")
-    values = read_values(file)
+    values = read_values(file) if file else {}
     check(SiteSettings, values, source=str(file))
     values = with_overrides(values, overrides)
     paths = load_settings(

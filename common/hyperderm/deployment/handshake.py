@@ -1,7 +1,16 @@
-"""What a site and the server tell each other beside Flower's own protocol, as HTTP headers."""
+"""What a site and the server tell each other beside Flower's own protocol.
+
+To `hyperderm server` that is HTTP headers. A stock SuperLink carries it as a message.
+"""
 
 from enum import StrEnum
 from importlib.metadata import version
+
+from flwr.app import Message
+from pydantic import BaseModel, Field
+
+from hyperderm.deployment.kit import SITE_NAME
+from hyperderm.wire.packet import bundle, to_content
 
 VERSION = version("hyperderm")
 
@@ -23,3 +32,17 @@ class Refusal(StrEnum):
     REVOKED_KEY = "revoked-key"
     OTHER_VERSION = "other-version"
     REPLACED = "replaced"
+
+
+IDENTIFY = "query.identify"
+
+
+class Identity(BaseModel):
+    """A node's answer to a message of the type `IDENTIFY`."""
+
+    name: str = Field(pattern=f"^{SITE_NAME}$")
+    version: str = VERSION
+    simulated: bool = False
+
+    def reply_to(self, request: Message) -> Message:
+        return Message(to_content({"public": self.model_dump()}, bundle({})), reply_to=request)

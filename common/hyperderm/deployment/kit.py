@@ -1,5 +1,6 @@
 """What every kit holds: where the server is, and the certificate that vouches for it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,14 @@ from hyperderm.errors import InputError
 from hyperderm.storage.files import write_atomically
 
 SITE_FILE = "site.yaml"
+SITE_NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
+
+def check_site_name(name: str) -> None:
+    if not re.fullmatch(SITE_NAME, name):
+        raise InputError(
+            f"{name!r} cannot name a site; use up to 64 letters, digits, '.', '-' and '_'"
+        )
 
 
 class JsonFile(BaseModel, frozen=True):

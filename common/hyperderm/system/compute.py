@@ -1,7 +1,5 @@
 """Setting a process up to compute: its device, threads and allocator."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -13,10 +11,8 @@ from torch.nn.functional import conv2d
 from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.settings import Machine, Recipe
+from hyperderm.system.allocator import keep_freed_memory
 from hyperderm.system.cores import cores_up_to
-
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def choose_device(machine: Machine) -> torch.device:
@@ -83,10 +79,7 @@ def usable_cores(machine: Machine) -> int:
 def dedicate_process(threads: int) -> None:
     """Tune a process that does nothing but train and score."""
     torch.set_num_threads(threads)
-    if _GLIBC:
-        # By default each large tensor is mapped afresh, and page faults take a third of a step.
-        _GLIBC.mallopt(_M_MMAP_MAX, 0)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    keep_freed_memory()
 
 
 @contextmanager
@@ -98,10 +91,3 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-def release_memory() -> None:
-    """Hand freed memory back, so that an idle process holds no activations."""
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
-    torch.cuda.empty_cache()

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 from hyperderm.wire.faults import Fault
 from hyperderm.wire.packet import Packet, from_content, size_in_bytes, to_content
 
-_POLL_S = 0.02
+POLL_S = 0.02
 _GRACE_S = 5  # lets a grid that enforces the deadline itself report first
 
 
@@ -22,10 +22,11 @@ class Link:
         deadline_s: float,
         *,
         one_machine: bool,
+        poll_s: float = POLL_S,
     ) -> None:
         """`roster` gives each site's node. On one machine, sites take turns on the cores."""
         self.grid, self.roster, self.one_machine = grid, roster, one_machine
-        self._deadline_s = deadline_s
+        self._deadline_s, self._poll_s = deadline_s, poll_s
         self._addressed: dict[str, Message] = {}
         self._offline: list[str] = []
         self.bytes_up: dict[str, int] = {}
@@ -57,7 +58,7 @@ class Link:
                 if self.one_machine:
                     started = time.monotonic()
                 yield reply
-            time.sleep(_POLL_S if waiting else 0)
+            time.sleep(self._poll_s if waiting else 0)
 
     def read(self, replies: Iterable[Message]) -> Iterator[tuple[str, Packet | Fault]]:
         """Each site last addressed, once, with its answer or the reason why there is none."""

@@ -10,6 +10,7 @@ from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.log import recording
 from hyperderm.run.records import Result
+from hyperderm_server.aggregation.link import POLL_S
 from hyperderm_server.app import build_server_app
 from hyperderm_server.deployment.flower.grid import NO_NODE, FleetGrid
 from hyperderm_server.deployment.flower.superlink import SuperLink
@@ -22,7 +23,7 @@ MOST_TRIES_OF_A_ROUND = 3
 class DeployedRun:
     """The `Runtime` of a real federation."""
 
-    one_machine = False
+    one_machine, poll_s = False, POLL_S
 
     def __init__(self, submission: Submission, control: Control, superlink: SuperLink) -> None:
         self.run = RunFolder.open(submission.run)

@@ -8,16 +8,13 @@ from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
 from hyperderm.run.log import log_position, relay
-from hyperderm.settings.effects import idle_settings, warn_of_idle, without_idle
-from hyperderm.settings.schema import DataSettings, PartitionSettings, Settings
+from hyperderm.settings.schema import Settings
 from hyperderm.storage.file_format import folder_of
-from hyperderm.taxonomy import Taxonomy, dermoscopy, read_taxonomy
-from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
+from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.deployment.jobs.control import Control, Submission
+from hyperderm_server.deployment.jobs.preparation import check_job, for_real_sites
 from hyperderm_server.deployment.provisioning.certificates import warn_of_expiry
 from hyperderm_server.deployment.provisioning.kit import ServerKit
-from hyperderm_server.rounds.tensorboard import require_tensorboard
-from hyperderm_server.stages.warm_start import check_starting_point
 
 _SUBMITTED = "submitted.json"
 
@@ -53,12 +50,13 @@ def _checked(control: Control, settings: Settings) -> tuple[Settings, Taxonomy]:
     if not control.kit.allow_list.sites:
         raise InputError(f"no site is enrolled; run `hyperderm add-site {control.kit.folder} NAME`")
     warn_of_expiry(control.kit)
-    settings = _for_real_sites(settings)
-    check_secure_aggregation(settings, len(control.kit.allow_list.sites))
-    taxonomy = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
-    require_tensorboard(settings)
-    check_starting_point(settings)
-    return settings, taxonomy
+    settings = for_real_sites(settings)
+    return settings, check_job(settings, len(control.kit.allow_list.sites))
+
+
+def was_submitted(run: RunFolder) -> bool:
+    """Any other run on real sites was started by `flwr run`."""
+    return (run.path / _SUBMITTED).exists()
 
 
 def _is_own_run(model: Path | None, kit: ServerKit) -> bool:
@@ -70,6 +68,10 @@ def _is_own_run(model: Path | None, kit: ServerKit) -> bool:
 
 def resume_submitted(run: RunFolder) -> None:
     """Go on with a submitted run, or follow it again if the server is still at it."""
+    if not was_submitted(run):
+        raise InputError(
+            f'`flwr run` started this run; give that command again, with out="{run.path}"'
+        )
     origin = _Origin.read(run.path / _SUBMITTED)
     control = Control(ServerKit.open(origin.kit))
     control.require_server()
@@ -77,18 +79,6 @@ def resume_submitted(run: RunFolder) -> None:
     if not submission or submission.run != run.path:
         control.post(submission := Submission(run=run.path, wait_s=origin.wait_s))
     _follow(control, submission, run, position)
-
-
-def _for_real_sites(settings: Settings) -> Settings:
-    """Masking is on unless turned off, and how data is read and split is each site's business."""
-    fields = {*DataSettings.model_fields, *PartitionSettings.model_fields} - {"taxonomy"}
-    defaults = Settings().model_dump(include=fields)
-    if ignored := [key for key, value in defaults.items() if getattr(settings, key) != value]:
-        log.warning("Ignoring %s: each site reads and splits its own data.", ", ".join(ignored))
-    settings = settings.changed(**defaults, masking=settings.masking is not False)
-    idle = {key: why for key, why in idle_settings(settings).items() if key not in fields}
-    warn_of_idle(settings, [idle])
-    return without_idle(settings, idle)
 
 
 def _follow(control: Control, submission: Submission, run: RunFolder, position: int) -> None:

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from hyperderm.deployment.keys import make_key, read_public_key
-from hyperderm.deployment.kit import SITE_FILE, Address, Kit
+from hyperderm.deployment.kit import SITE_FILE, Address, Kit, check_site_name
 from hyperderm.errors import InputError
 from hyperderm.storage.files import write_atomically
 from hyperderm_server.deployment.provisioning.certificates import (
@@ -16,7 +16,6 @@ from hyperderm_server.deployment.provisioning.certificates import (
 )
 from hyperderm_server.deployment.provisioning.kit import AllowList, ServerKit
 
-_SITE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*")
 
 
@@ -91,10 +90,7 @@ def _check_names(names: Sequence[str], taken: Iterable[str]) -> None:
     # Names become folders, and some file systems ignore letter case.
     seen = {name.casefold() for name in taken}
     for name in names:
-        if not _SITE_NAME.fullmatch(name):
-            raise InputError(
-                f"{name!r} cannot name a site; use up to 64 letters, digits, '.', '-' and '_'"
-            )
+        check_site_name(name)
         if name.casefold() in seen:
             raise InputError(f"two sites would be named {name!r}; choose another name")
         seen.add(name.casefold())

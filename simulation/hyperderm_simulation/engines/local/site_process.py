@@ -18,8 +18,8 @@ from hyperderm import plugins
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
 from hyperderm.wire.faults import Fault
-from hyperderm_simulation.apps import client_app, context_for
 from hyperderm_simulation.engines.local import forking
+from hyperderm_simulation.runtime import client_app, context_for
 
 _HUNG_UP = (EOFError, OSError, pickle.UnpicklingError)
 

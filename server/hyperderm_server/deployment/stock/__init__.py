@@ -1,0 +1,1 @@
+"""A real federation on a stock `flower-superlink`, through Flower's public API alone."""
