@@ -46,10 +46,10 @@ def test_check_reads_the_labels_against_the_tree_that_a_run_would_bring(kit, tab
     rows = [f"images/synthetic_{n:05}.png,{('acne', 'eczema')[n % 2]}" for n in range(20)]
     table.write_text("\n".join(["image,label", *rows]))
     with pytest.raises(InputError, match="'acne' is not in the taxonomy"):
-        preflight(kit, load_site_settings(kit.site_file, table))
+        preflight(kit, load_site_settings(kit.site_file, table), tmp_path)
     (tree := tmp_path / "tree.yaml").write_text("[acne, eczema]")
     with pytest.raises(RunError, match="cannot reach the server"):
-        preflight(kit, load_site_settings(kit.site_file, table, taxonomy=tree))
+        preflight(kit, load_site_settings(kit.site_file, table, taxonomy=tree), tmp_path)
 
 
 def test_a_client_does_not_join_with_a_table_that_it_cannot_read(kit, table):
