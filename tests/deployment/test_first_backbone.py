@@ -38,7 +38,7 @@ def test_alone_yaml_loads_the_first_weights(tmp_path, name, warm_start):
     archive.note(Score(**fields, round=0, split="val"), {"weights": weights})
     archive.note(Score(**fields, round=1, split="val"), {"weights": weights + 1})
 
-    alone = load_settings(tmp_path / RUN / "alone.yaml")
+    alone = load_settings(archive.folder / "alone.yaml")
     assert_same(Backbone(alone.only(Architecture), alone.weights), first)
 
 
