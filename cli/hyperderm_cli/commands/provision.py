@@ -72,7 +72,7 @@ def renew(
     port: Annotated[int | None, Option(metavar="N", min=1, max=65535, help="Its new port.")] = None,
 ) -> None:
     """Issue a new certificate for the server. Sites keep their kits."""
-    from hyperderm_server.deployment import certificates, enrolment
+    from hyperderm_server.deployment.provisioning import certificates, enrolment
     from hyperderm_server.deployment.provisioning.kit import ServerKit
 
     server_kit = ServerKit.open(kit)
