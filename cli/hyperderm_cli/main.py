@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from hyperderm.errors import InputError, RunError
+from hyperderm.errors import InputError, RunError, is_out_of_memory
 from hyperderm_cli.commands import (
     client,
     compare,
@@ -69,7 +69,18 @@ def main() -> None:
             app()
     except (InputError, PermissionError, FileNotFoundError, NotADirectoryError) as error:
         _fail(error, 2)
-    except (RunError, OSError) as error:
+    except RunError as error:
+        _fail(error, 1)
+    except Exception as error:
+        if is_out_of_memory(error):
+            _fail(
+                RunError(
+                    "out of memory; close other programs, or use fewer cores with --set cores=1"
+                ),
+                1,
+            )
+        if not isinstance(error, OSError):
+            raise
         _fail(error, 1)
 
 

@@ -1,11 +1,15 @@
 """The two ways a command fails, each told in one line with the cause and the cure."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from textwrap import shorten
 from typing import NoReturn
 
 _MOST_LISTED = 30
+_NO_MEMORY = re.compile(
+    "out of memory|allocate memory|memory allocation|bad_alloc|map segment|start new thread", re.I
+)
 
 
 class InputError(Exception):
@@ -18,6 +22,15 @@ class RunError(Exception):
 
 def refuse(problem: str) -> NoReturn:
     raise InputError(problem)
+
+
+class UnreadableImage(Exception):
+    """One file gives no picture, and the command goes on without it. The message is the reason."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch, the decoders, the loader and the system each say so in their own way."""
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -84,12 +84,17 @@ def predict(
 
 
 def _summarized(predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
+    from hyperderm.data.images import FORMAT_NAMES
+
     counts: Counter[str] = Counter()
     for each in predictions:
         counts.update(all=1, unread=bool(each.error), unfamiliar=bool(each.unfamiliar))
+        counts.update(closer=bool(each.closer_look))
         yield each
     if counts["unread"] == counts["all"]:
-        raise InputError("no readable image was found; give JPEG, PNG, TIFF, BMP or WebP files")
+        raise InputError(f"no readable image was found; give {FORMAT_NAMES} files")
+    if counts["closer"]:
+        log.info("Answered from a closer look: %d of %d images.", counts["closer"], counts["all"])
     for kind, trouble in (("unread", "Not read"), ("unfamiliar", "Unlike the training data")):
         if counts[kind]:
             log.warning("%s: %d of %d images.", trouble, counts[kind], counts["all"])

@@ -31,6 +31,8 @@ class Prediction:
     """Whether the picture is unlike the training data, so that the rest means little."""
     error: str | None = None
     """Why the file could not be read."""
+    closer_look: tuple[float, float, float, float] | None = None
+    """If the answer is for a part of the photo: its left, top, right and bottom, in shares."""
     pixels: Pixels | None = field(default=None, repr=False, compare=False)
     heat_map: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     """From 0 to 1, on a coarse grid over `pixels`. Both are kept only if asked for."""

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hyperderm.data import Frame
-from hyperderm.data.images import Pixels, UnreadableImage, find_images, fit_picture, read_picture
+from hyperderm.data.images import UnreadableImage, find_images, open_file
+from hyperderm.data.images.reading import look_at, photo_of
 from hyperderm.errors import InputError
+from hyperderm.prediction.views import View, views_of
 
 OneInput = str | os.PathLike[str] | Image.Image | NDArray[Any]
 Inputs = OneInput | Iterable[OneInput]
@@ -25,7 +27,7 @@ class Source(NamedTuple):
 
 class Picture(NamedTuple):
     name: str
-    pixels: Pixels | None
+    views: list[View]
     error: str | None = None
 
 
@@ -39,7 +41,7 @@ def sources_in(inputs: Inputs) -> Iterator[Source]:
     elif isinstance(inputs, Image.Image):
         yield Source(os.fsdecode(getattr(inputs, "filename", "")), _copy_of(inputs))
     elif hasattr(inputs, "__array__") and _is_one_picture(array := np.asarray(inputs)):
-        yield Source("", _copy_of(_from_array(array)))
+        yield Source("", _copy_of(_checked(array)))
     elif isinstance(inputs, Iterable) and not isinstance(inputs, bytes | IOBase):
         for each in inputs:
             yield from sources_in(each)
@@ -53,19 +55,21 @@ def read_source(position: int, source: Source, frame: Frame) -> Picture:
     try:
         if isinstance(content, UnreadableImage):
             raise content
-        if isinstance(content, Path):
-            return Picture(name, read_picture(content, frame))
-        return Picture(name, fit_picture(content, frame))
+        if isinstance(content, Image.Image):
+            return Picture(name, views_of(content, frame))
+        with open_file(content) as file:
+            side = max(frame.height, frame.width)
+            return Picture(name, look_at(file, side, lambda photo: views_of(photo, frame)))
     except UnreadableImage as error:
-        return Picture(name, None, str(error))
+        return Picture(name, [], str(error))
 
 
-def _copy_of(image: Image.Image) -> Image.Image | UnreadableImage:
+def _copy_of(picture: Image.Image | NDArray[Any]) -> Image.Image | UnreadableImage:
     """The stream reads ahead, and meanwhile the caller may close the image or refill it."""
     try:
-        return image.copy()
-    except (OSError, SyntaxError):
-        return UnreadableImage("cut off or damaged")
+        return photo_of(picture)
+    except UnreadableImage as error:
+        return error
 
 
 def _is_one_picture(array: NDArray[Any]) -> bool:
@@ -73,16 +77,16 @@ def _is_one_picture(array: NDArray[Any]) -> bool:
     return array.ndim != 4 and array.dtype.kind not in "UO"
 
 
-def _from_array(array: NDArray[Any]) -> Image.Image:
+def _checked(array: NDArray[Any]) -> NDArray[Any]:
     if not array.size or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
         raise InputError(
             f"an array of shape {array.shape} is not a picture; give height x width x RGB"
         )
-    if array.dtype == np.uint8:
-        return Image.fromarray(array)
+    if array.dtype.kind == "u" and array.itemsize <= 2:
+        return array
     if array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
-        return Image.fromarray((array * 255).round().astype(np.uint8))
+        return array
     raise InputError(
         f"a picture of {array.dtype} from {array.min():g} to {array.max():g} has no clear white; "
-        "give uint8, or floats from 0 to 1"
+        "give uint8, uint16, or floats from 0 to 1"
     )

@@ -29,6 +29,7 @@ from hyperderm.system.compute import choose_device, usable_cores
 
 Fields = dict[str, list[Any]]
 """Fields of `Prediction`, each with a value for every picture of a batch."""
+Row = dict[str, Any]
 
 
 class Predictor:
@@ -89,13 +90,15 @@ class Predictor:
     def _answer(
         self, pictures: list[Picture], top: int, explain: bool, embeddings: bool
     ) -> list[Prediction]:
-        pixels = [picture.pixels for picture in pictures if picture.pixels is not None]
-        fields = self._examine(np.stack(pixels), top, explain, embeddings) if pixels else {}
-        rows = (dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True))
-        return [
-            Prediction(name, error=error) if error else Prediction(name, **next(rows))
-            for name, _, error in pictures
-        ]
+        rows: list[Row] = []
+        views = (view.pixels for picture in pictures for view in picture.views)
+        for pixels in batches(views, len(pictures)):
+            fields = self._examine(np.stack(pixels), top, explain, embeddings)
+            rows += (
+                dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)
+            )
+        left = iter(rows)
+        return [_of_gravest_view(each, [next(left) for _ in each.views]) for each in pictures]
 
     @torch.no_grad()
     def _examine(self, pixels: Pixels, top: int, explain: bool, embeddings: bool) -> Fields:
@@ -125,6 +128,11 @@ class Predictor:
             "probabilities": [dict(zip(classes, row, strict=True)) for row in shown.tolist()],
             "differential": [tuple(classes[number] for number in row) for row in ranked],
         }
+        # What chooses among a photo's views. With nothing urgent to miss, it is the surest view.
+        gravity = (
+            adviser.urgency(as_trained) if adviser.has_urgent_branch else as_trained.max(axis=1)
+        )
+        fields["gravity"] = gravity.tolist()
         if adviser.urgent.any():
             fields["p_malignant"] = adviser.urgency(shown).tolist()
         if calibration.referral:
@@ -140,3 +148,19 @@ class Predictor:
         shift = np.log(np.divide(list(self._shares.values()), self.card.class_counts))
         calibration = self.card.calibration
         return calibration.probabilities(logits + shift * calibration.temperature)
+
+
+def _of_gravest_view(picture: Picture, rows: list[Row]) -> Prediction:
+    """A closer look can thus add a referral, and never takes one away."""
+    if picture.error:
+        return Prediction(picture.name, error=picture.error)
+    chosen = np.argmax([row.pop("gravity") for row in rows])
+    view, row = picture.views[chosen], rows[chosen]
+    if view.only_to_refer and row.get("refer") == rows[0].get("refer"):
+        view, row = picture.views[0], rows[0]
+    row["unfamiliar"] = rows[0].get("unfamiliar")  # its threshold was set on whole frames
+    if "pixels" in row:
+        row["pixels"] = view.shown
+    if "heat_map" in row:
+        row["heat_map"] = view.placed(row["heat_map"])
+    return Prediction(picture.name, closer_look=view.box, **row)

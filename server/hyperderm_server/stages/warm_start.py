@@ -115,6 +115,7 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
         return False
     card = earlier.card
     was, now = card.architecture.only(Architecture), network.backbone.architecture
+    was = was.changed(image_fit=now.image_fit)  # a head serves with either, if a little less well
     differing = [key for key, value in was if getattr(now, key, None) != value]
     own = declared_by(type(network.head)).model_fields
     differing = [key for key in differing if key not in own or LOSS_ONLY not in own[key].metadata]
