@@ -23,12 +23,7 @@ from images.samples import (
 P3 = icc_profile("p3")
 
 
-def converted(image, icc, mode="RGB"):
-    srgb = ImageCms.createProfile("sRGB")
-    return ImageCms.profileToProfile(image, srgb, io.BytesIO(icc), outputMode=mode)
-
-
-IN_P3 = converted(QUARTERS, P3)
+IN_P3 = ImageCms.profileToProfile(QUARTERS, ImageCms.createProfile("sRGB"), io.BytesIO(P3))
 
 
 def assert_srgb(path, atol=6):
@@ -84,11 +79,10 @@ def test_a_camera_set_to_adobe_rgb(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
 def test_a_printers_cmyk(tmp_path, name):
-    skin = (200, 150, 130)
-    inks = converted(Image.new("RGB", (64, 64), skin), icc_profile("cmyk"), "CMYK")
-    inks.save(tmp_path / name, icc_profile=icc_profile("cmyk"))
-    assert np.abs(np.asarray(inks.convert("RGB"), int) - skin).max() > 8
-    np.testing.assert_allclose(corners(tmp_path / name)[0, 0], skin, atol=5)
+    press = icc_profile("cmyk")
+    Image.new("CMYK", (64, 64), (255, 0, 0, 0)).save(tmp_path / name, icc_profile=press)
+    # Printed cyan is a sky blue. Without the profile it would be (0, 255, 255).
+    np.testing.assert_allclose(corners(tmp_path / name)[0, 0], [0, 165, 230], atol=15)
 
 
 @pytest.mark.parametrize(("name", "mode"), [("a.jpg", "L"), ("a.png", "LA"), ("a.tif", "L")])

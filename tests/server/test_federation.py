@@ -186,13 +186,11 @@ def test_every_head_warm_starts_and_trains(begin, method):
     assert run.distance_moved > 0
 
 
-def test_a_run_may_start_from_an_earlier_model(begin, finished_run):
+@pytest.mark.parametrize("fit", ["stretch", "crop"])  # the same, for these square pictures
+def test_a_run_may_start_from_an_earlier_model(begin, finished_run, fit):
     best = finished_run.rounds()[finished_run.result().best_round]
-    again = (
-        begin(start_from=finished_run.path, rounds=0, seed=9, distortion_weight=3)
-        .train()
-        .folder.rounds()[0]
-    )
+    settings = {"start_from": finished_run.path, "rounds": 0, "seed": 9, "image_fit": fit}
+    again = begin(**settings, distortion_weight=3).train().folder.rounds()[0]
     assert again.val.loss == pytest.approx(best.val.loss, abs=1e-4)
 
 

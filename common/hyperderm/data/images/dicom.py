@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageOps
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
 
 from hyperderm.data.images.colour import Profile, in_srgb, named_space
 from hyperderm.data.images.formats import pillow_decoder
@@ -57,11 +58,11 @@ def dicom_decoder(file: BinaryIO, side: int) -> Decoder:
     def decode() -> Image.Image:
         file.seek(0)
         whole = dcmread(file, force=True)
-        levels, found = get_decoder(syntax).as_array(whole, index=0, raw=True, view_only=True)
+        levels, found = get_decoder(syntax).as_array(whole, index=0, raw=True)
         about.PhotometricInterpretation = found["photometric_interpretation"]
         return _shown(levels, about, profile)
 
-    copies = 8 if syntax in uid.JPEG2000TransferSyntaxes else 4 if syntax.is_compressed else 1
+    copies = 8 if syntax in uid.JPEG2000TransferSyntaxes else 4 if syntax.is_compressed else 2
     need += copies * samples * about.BitsAllocated // 8 + file.seek(0, os.SEEK_END)
     return Decoder(need, decode)
 
