@@ -150,7 +150,8 @@ def test_strange_pictures_are_noticed_and_familiar_ones_are_not(calibrated_run, 
     assert np.mean([each.unfamiliar for each in model.predict(synthetic_table.parent)]) < 0.03
     pictures = strangers()
     del pictures["blank #e0ac96"]  # to a random backbone, this is the synthetic set's skin
-    assert all(each.unfamiliar for each in model.predict(pictures.values()))
+    answers = zip(pictures, model.predict(pictures.values()), strict=True)
+    assert [name for name, each in answers if not each.unfamiliar] == []
 
 
 def test_the_heat_map_finds_the_evidence():

@@ -31,7 +31,7 @@ def dark_centre(pixels):
 
 
 def referring_lesions(**architecture):
-    """A model that refers a lesion in the middle of a square, and only just."""
+    """A model that refers a lesion in the middle of a square, and not bare skin."""
     model = untrained(**architecture)
     pair = [photo(200, 200), photo(200, 200, (100, 100))]
     bare, lesion = Predictor(model, CPU).predict(pair)
@@ -39,7 +39,7 @@ def referring_lesions(**architecture):
         calibration = model.card.calibration.changed(urgent_branch="benign")
         model = model._replace(card=model.card.changed(calibration=calibration))
         bare, lesion = Predictor(model, CPU).predict(pair)
-    cut = threshold(0.25 * bare.p_malignant + 0.75 * lesion.p_malignant)
+    cut = threshold((bare.p_malignant + lesion.p_malignant) / 2)
     calibration = model.card.calibration.changed(referral=cut)
     return Predictor(model._replace(card=model.card.changed(calibration=calibration)), CPU)
 

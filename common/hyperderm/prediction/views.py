@@ -4,8 +4,7 @@ A network learns from lesions that fill the middle of the frame. One that lies n
 squeezed with a wide photo, looks harmless to it.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +28,8 @@ class View(NamedTuple):
     """What a person is shown: the same, or for a closer look the whole photo."""
     box: Box | None = None
     """Of a closer look: its left, top, right and bottom, as shares of the photo's sides."""
+    roll: tuple[float, float] = (0, 0)
+    """How far that window was rolled, across and down, as shares of its sides."""
     only_to_refer: bool = False
     """A photo of the usual shape keeps the frame's answer, unless that would miss a referral."""
 
@@ -36,6 +37,8 @@ class View(NamedTuple):
         """A heat map over `pixels`, as one over `shown`."""
         if not self.box:
             return heat
+        finer = Image.fromarray(heat).resize((_HEAT_GRID, _HEAT_GRID), Image.Resampling.BILINEAR)
+        heat = _rolled(np.asarray(finer), -self.roll[0], -self.roll[1])
         left, top, right, bottom = self.box
         across, down = heat.shape[1] / (right - left), len(heat) / (bottom - top)
         extent = (-left * across, -top * down, (1 - left) * across, (1 - top) * down)
@@ -58,12 +61,19 @@ def views_of(photo: Image.Image, frame: Frame) -> list[View]:
 
 
 def _closer_look(photo: Image.Image, frame: Frame, spot: Spot, whole: Pixels) -> View:
-    """The largest window of the frame's shape, about `spot`. Beyond the edge is plain skin."""
-    scale = min(photo.width / frame.width, photo.height / frame.height)
-    width, height = (math.ceil(side * scale) for side in (frame.width, frame.height))
-    left, top = round(spot.x * photo.width - width / 2), round(spot.y * photo.height - height / 2)
-    skin = tuple(int(level) for level in np.median(whole[::4, ::4], axis=(0, 1)))
-    window = Image.new("RGB", (width, height), skin)
-    window.paste(photo, (-left, -top))
-    box = np.divide((left, top, left + width, top + height), photo.size * 2)
-    return View(framed(window, frame), whole, tuple(box.tolist()))
+    """The largest window of the frame's shape about `spot`, rolled to bring that to its middle.
+
+    To pad beyond the photo's edge instead, with a mirror or a plain colour, refers far more nevi.
+    """
+    sides = np.array([frame.width, frame.height])
+    size = np.ceil(sides * np.min(photo.size / sides)).clip(max=photo.size)
+    wanted = np.multiply(spot, photo.size) - size / 2
+    corner = wanted.round().clip(0, photo.size - size)
+    window = framed(photo.crop((*corner, *corner + size)), frame)
+    across, down = ((corner - wanted) / size).tolist()
+    left, top, right, bottom = (np.append(corner, corner + size) / (photo.size * 2)).tolist()
+    return View(_rolled(window, across, down), whole, (left, top, right, bottom), (across, down))
+
+
+def _rolled(grid: NDArray[Any], across: float, down: float) -> NDArray[Any]:
+    return np.roll(grid, (round(down * grid.shape[0]), round(across * grid.shape[1])), (0, 1))
