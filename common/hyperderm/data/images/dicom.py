@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from io import BytesIO
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -24,6 +24,7 @@ from hyperderm.errors import UnreadableImage
 warnings.filterwarnings("ignore", module="pydicom")
 logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
+_NO_COPY: dict[str, Any] = {"view_only": True}
 _LOSSLESS_JPEGS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
 _JPEGS = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *_LOSSLESS_JPEGS)
 
@@ -58,11 +59,11 @@ def dicom_decoder(file: BinaryIO, side: int) -> Decoder:
     def decode() -> Image.Image:
         file.seek(0)
         whole = dcmread(file, force=True)
-        levels, found = get_decoder(syntax).as_array(whole, index=0, raw=True)
+        levels, found = get_decoder(syntax).as_array(whole, index=0, raw=True, **_NO_COPY)
         about.PhotometricInterpretation = found["photometric_interpretation"]
         return _shown(levels, about, profile)
 
-    copies = 8 if syntax in uid.JPEG2000TransferSyntaxes else 4 if syntax.is_compressed else 2
+    copies = 8 if syntax in uid.JPEG2000TransferSyntaxes else 4 if syntax.is_compressed else 1
     need += copies * samples * about.BitsAllocated // 8 + file.seek(0, os.SEEK_END)
     return Decoder(need, decode)
 
