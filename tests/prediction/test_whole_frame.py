@@ -32,7 +32,7 @@ def dark_centre(pixels):
 
 def referring_lesions(**architecture):
     """A model that refers a lesion in the middle of a square, and not bare skin."""
-    model = untrained(**architecture)
+    model = untrained(image_size=96, **architecture)
     pair = [photo(200, 200), photo(200, 200, (100, 100))]
     bare, lesion = Predictor(model, CPU).predict(pair)
     if bare.p_malignant > lesion.p_malignant:

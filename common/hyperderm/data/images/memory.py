@@ -9,7 +9,7 @@ from functools import cache
 from typing import TypeVar
 
 from hyperderm.errors import UnreadableImage
-from hyperderm.system.memory import drop_library_pages, trim_heap
+from hyperderm.system.allocator import drop_library_pages, release_memory
 
 Outcome = TypeVar("Outcome")
 
@@ -48,7 +48,7 @@ class _Queue:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(_LARGE_AT_ONCE)
         self._in_use = 0
-        trim_heap()
+        release_memory()
         drop_library_pages()
         self._turn, self._freed = threading.Lock(), threading.Condition()
 
@@ -61,7 +61,7 @@ class _Queue:
             mmap.mmap(-1, need).close()
             return self._pool.submit(work).result()
         finally:
-            trim_heap()
+            release_memory()
             with self._freed:
                 self._in_use -= need
                 self._freed.notify()
