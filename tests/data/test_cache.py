@@ -77,7 +77,7 @@ def test_restoring_accepts_new_and_touched_files_but_not_lost_ones(clinic):
 
 def test_only_the_owner_can_read_the_cache(clinic, own_cache):
     load(clinic)
-    assert [path.stat().st_mode & 0o077 for path in (own_cache, *own_cache.rglob("*"))] == [0] * 6
+    assert [path.stat().st_mode & 0o077 for path in (own_cache, *own_cache.rglob("*"))] == [0] * 7
 
 
 @pytest.mark.parametrize("lost", ["pictures-*", "*/pixels.u8", "*/index.sqlite"])
