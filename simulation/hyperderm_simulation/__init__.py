@@ -3,8 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from hyperderm.system.offline import stay_offline
+
 if TYPE_CHECKING:
     from hyperderm_simulation.api import Comparison, Run, compare, resume, simulate, train
+
+stay_offline()
 
 __all__ = ["Comparison", "Run", "compare", "resume", "simulate", "train"]
 

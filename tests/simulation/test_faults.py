@@ -102,10 +102,10 @@ def strike(monkeypatch, victims, number):
             doomed[self._line] = self._process.pid
         return answer(self, message, deadline_s)
 
-    def send_to_the_struck(line, parcel):
+    def send_to_the_struck(line, value):
         if line in doomed:
             os.kill(doomed.pop(line), number)
-        send(line, parcel)
+        send(line, value)
 
     send, doomed = site_process._send, {}
     monkeypatch.setattr(SiteProcess, "answer", struck)

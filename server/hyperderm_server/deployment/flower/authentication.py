@@ -92,7 +92,7 @@ def _request(route: str, public_key: bytes, node_id: int) -> bytes:
         "node": {"node_id": node_id},
     }
     fields = {name: sender[name] for name in sender.keys() & kind.DESCRIPTOR.fields_by_name}
-    return kind(**fields).SerializeToString()
+    return bytes(kind(**fields).SerializeToString())
 
 
 def _signed(key: ec.EllipticCurvePrivateKey, claimed: bytes, time: datetime) -> dict[str, str]:
