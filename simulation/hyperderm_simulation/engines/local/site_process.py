@@ -1,4 +1,8 @@
-"""A long-lived process that runs the ClientApp for whichever site has a message."""
+"""A long-lived process that runs the ClientApp for whichever site has a message.
+
+The pools of `concurrent.futures` and loky cannot end one task at its deadline, and one crash fails
+all their tasks. No pool lets a process keep a broadcast's weights for the next site.
+"""
 
 import logging
 import multiprocessing
