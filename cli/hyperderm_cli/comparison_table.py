@@ -18,7 +18,9 @@ _DIFFERENCES = ("balanced_accuracy", "macro_auc", "hd@3")
 def show_comparison(folder: ComparisonFolder, findings: Findings) -> None:
     for table in (
         tables.score_table(findings, _SCORES),
+        tables.within_sites_table(findings),
         tables.difference_table(findings, _DIFFERENCES),
+        tables.variant_table(findings, _DIFFERENCES),
         tables.joining_table(findings),
         tables.cost_table(findings),
     ):

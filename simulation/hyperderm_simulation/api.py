@@ -70,12 +70,22 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | None = None,
     centralized: bool = True,
     alone: bool = True,
+    folds: int | None = None,
+    leave_site_out: bool = False,
     **settings: Any,
 ) -> Comparison:
     """Train centralized, federated and each site alone. Runs that `out` already holds are kept."""
     typed = [(key, [_typed(value) for value in values]) for key, values in (vary or {}).items()]
     base = _settings(data, config, settings)
-    plan = make_plan(base, typed, seeds, centralized=centralized, alone=alone)
+    plan = make_plan(
+        base,
+        typed,
+        seeds,
+        centralized=centralized,
+        alone=alone,
+        folds=folds,
+        leave_site_out=leave_site_out,
+    )
     forking.preload()
     from hyperderm_simulation.comparison.running import start_comparison
     from hyperderm_simulation.comparison.tables import answer

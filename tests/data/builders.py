@@ -39,7 +39,11 @@ def table(folder, text, name="labels.csv"):
 
 def load(data, *, tree=None, scoring=False, history=None, **settings):
     return load_dataset(
-        DataSettings(data=data, **settings), FRAME, taxonomy=tree, scoring=scoring, history=history
+        DataSettings(data=data, **settings),
+        FRAME,
+        taxonomy=tree,
+        purpose="scoring" if scoring else "training",
+        history=history,
     )
 
 

@@ -16,13 +16,20 @@ def compare(
     rounds: options.Rounds = None,
     config: options.Config = None,
     overrides: options.Overrides = None,
-    seeds: Annotated[int, Option(metavar="N", help="Repeat every run, on the one split.")] = 1,
+    seeds: Annotated[int, Option(metavar="N", help="Repeat every run, on the same split.")] = 1,
     vary: Annotated[
         list[str] | None,
         Option(metavar="KEY=A,B,C", help="Compare a setting's values; may be repeated."),
     ] = None,
     centralized: Annotated[bool, Option(help="Train on all the data in one place.")] = True,
     alone: Annotated[bool, Option(help="Train each site on its own.")] = True,
+    folds: Annotated[
+        int | None,
+        Option(metavar="K", help="Cross-validate by patient or lesion: test each image once."),
+    ] = None,
+    leave_site_out: Annotated[
+        bool, Option("--leave-site-out", help="Test each site on models that never saw it.")
+    ] = False,
 ) -> None:
     """Train centralized, federated and each site alone, and compare them in one report.
 
@@ -35,7 +42,15 @@ def compare(
     flags = {"data": data, "taxonomy": taxonomy, "seed": seed, "rounds": rounds}
     settings = load_settings(config, overrides or (), **flags)
     varied = map(parse_vary, vary or ())
-    plan = make_plan(settings, varied, seeds, centralized=centralized, alone=alone)
+    plan = make_plan(
+        settings,
+        varied,
+        seeds,
+        centralized=centralized,
+        alone=alone,
+        folds=folds,
+        leave_site_out=leave_site_out,
+    )
     preload()
     with lasting_imports():
         from hyperderm_cli.comparison_table import show_comparison

@@ -11,7 +11,7 @@ from hyperderm.data.sources import list_images
 from hyperderm.data.sources.columns import column_key, no_such_column
 from hyperderm.data.splits.history import History
 from hyperderm.data.splits.lots import is_huge
-from hyperderm.data.splits.placement import SEEN_BY_THE_MODEL
+from hyperderm.data.splits.placement import SEEN_BY_THE_MODEL, Purpose
 from hyperderm.data.synthetic import built_in_set
 from hyperderm.errors import refuse
 from hyperderm.progress import log
@@ -56,28 +56,34 @@ def load_dataset(
     taxonomy: Taxonomy | None = None,
     cores: int | None = None,
     history: History | None = None,
-    scoring: bool = False,
+    purpose: Purpose = "training",
     stop: Callable[[str], None] = refuse,
 ) -> Dataset:
     """Check the data and fill the cache.
 
     A `taxonomy` given here, a model's or a server's, wins over every other. Images keep the splits
-    that they have in `history`. With `scoring`, data that has no split of its own is all test data,
+    that they have in `history`. For scoring, data that has no split of its own is all test data,
     and images that the history trained or validated on are left out, as are those of real classes
-    that `taxonomy` lacks. `stop` is told each reason for which a run must not start.
+    that `taxonomy` lacks. Cross-validation sets the data's own split aside, and makes its own.
+    `stop` is told each reason for which a run must not start.
     """
     if settings.data is None:
         log.info("No data was given, so this uses synthetic pictures. Their scores mean nothing.")
     listing = list_images(settings.data or built_in_set(), settings, stop)
+    scoring = purpose == "scoring"
+    if purpose == "cross-validation":
+        for row in listing.rows:
+            row.split = None
     screening = Screening(listing.rows, stop)
     labels = screening.read_labels(settings, taxonomy, scoring)
-    placement = screening.place(settings, frame, cores, history or History(), scoring)
+    placement = screening.place(settings, frame, cores, history or History(), purpose)
     by_row = placement.samples
     order = sorted(by_row, key=lambda row: (by_row[row].digest, by_row[row].site, by_row[row].path))
     samples = [by_row[row] for row in order]
-    needed = "test" if scoring else "train"
+    needed = "train" if purpose == "training" else "test"
     lacks_split = all(sample.split != needed for sample in samples)
-    if lacks_split and SEEN_BY_THE_MODEL in placement.left_out.values():
+    are_all_trained = purpose == "cross-validation" and samples
+    if lacks_split and (are_all_trained or SEEN_BY_THE_MODEL in placement.left_out.values()):
         stop("The model was trained or validated on all of these images. Give it others.")
     screening.check_losses(settings.max_left_out)
     if lacks_split and samples:
@@ -93,22 +99,24 @@ def load_dataset(
         history=placement.history(),
         treeless_labels=labels.treeless(),
     )
-    _describe(dataset, scoring)
+    _describe(dataset, purpose)
     return dataset
 
 
-def _describe(dataset: Dataset, scoring: bool) -> None:
+def _describe(dataset: Dataset, purpose: Purpose) -> None:
     samples = dataset.samples
     splits = Counter(sample.split for sample in samples)
     classes = {sample.label for sample in samples}
     shares = ", ".join(f"{splits[split]:,} {split}" for split in SPLITS)
+    if purpose == "cross-validation":
+        shares = f"{splits['test']:,} to test, each once"
     log.info("%s", f"Found {len(samples):,} usable images of {len(classes)} classes: {shares}.")
     reasons = Counter(item.reason for item in dataset.left_out).most_common()
     for reason, count in reasons[:_REASONS_SHOWN]:
         log.warning("%s", f"Left out {count:,}: {reason}.")
     if rest := sum(count for _, count in reasons[_REASONS_SHOWN:]):
         log.warning("%s", f"Left out {rest:,} for other reasons, which `hyperderm inspect` lists.")
-    if scoring or not samples:
+    if purpose == "scoring" or not samples:
         return
     if twins := len(dataset.duplicates) + len(dataset.look_alikes):
         log.info("%s", f"Keeping {twins:,} sets of copies or look-alikes within one split each.")

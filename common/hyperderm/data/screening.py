@@ -13,7 +13,7 @@ from hyperderm.data.sources import UNLISTED, Row
 from hyperderm.data.splits.groups import Groups
 from hyperderm.data.splits.history import History
 from hyperderm.data.splits.ids import Identity, identify
-from hyperderm.data.splits.placement import Placement
+from hyperderm.data.splits.placement import Placement, Purpose
 from hyperderm.data.twins import Twins, find_twins
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
@@ -78,7 +78,7 @@ class Screening:
         frame: Frame,
         cores: int | None,
         history: History,
-        scoring: bool,
+        purpose: Purpose,
     ) -> Placement:
         """The usable rows, each in its group and split."""
         contents = self._read_images(frame, cores)
@@ -94,12 +94,15 @@ class Screening:
         usable = [n for n in contents if n not in self._reasons]
         found = identify([self._rows[n] for n in usable], settings.site_local_ids, self._stop)
         identities = dict(zip(usable, found, strict=True))
-        samples = self._samples(identities, contents, photographs, scoring)
+        samples = self._samples(identities, contents, photographs, purpose != "training")
         placement = Placement(samples, identities, [pair[:2] for pair in twins], history)
-        if scoring:
-            placement.for_scoring()
-        else:
-            placement.for_training(settings.split_shares, settings.split_seed)
+        match purpose:
+            case "training":
+                placement.for_training(settings.split_shares, settings.split_seed)
+            case "scoring":
+                placement.for_scoring()
+            case "cross-validation":
+                placement.for_cross_validation()
         for n, reason in placement.left_out.items():
             self._leave_out(n, reason, intended=True)
         self._leave_out_repeats(placement.samples)

@@ -53,7 +53,12 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
     frame, device = Frame.of(card.architecture), choose_device(settings)
     history = history_of([model])
     dataset = load_dataset(
-        settings, frame, taxonomy=card.taxonomy, cores=settings.cores, history=history, scoring=True
+        settings,
+        frame,
+        taxonomy=card.taxonomy,
+        cores=settings.cores,
+        history=history,
+        purpose="scoring",
     )
     rows = [row for row, sample in enumerate(dataset.samples) if sample.split == "test"]
     samples = [dataset.samples[row] for row in rows]

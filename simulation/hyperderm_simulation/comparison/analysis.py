@@ -1,9 +1,11 @@
 """From a comparison's finished runs to its findings."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from hyperderm.metrics.bootstrap import Interval, interval, widened_if_unanimous
 from hyperderm.metrics.scores import Numbers
 from hyperderm.progress import advance
 from hyperderm.run.folder import RunFolder
@@ -17,27 +19,46 @@ from hyperderm_simulation.comparison.findings import (
     SiteFindings,
     Spread,
     VariantFindings,
+    WithinSite,
 )
 from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
-from hyperderm_simulation.comparison.joining import judge_site, paired
-from hyperderm_simulation.comparison.shared_test_set import SharedTestSet
+from hyperderm_simulation.comparison.joining import FEWEST_LESIONS, judge_site, paired
+from hyperderm_simulation.comparison.shared_test_set import Folds, Rows, SharedTestSet
+
+_MOST_SITES_WITH_INTERVALS = 20  # each takes about a second
+
+Series = Sequence[Arm]
+"""One arm in each fold."""
 
 
 def analyse(folder: ComparisonFolder, commission: Commission, trials: Sequence[Trial]) -> Findings:
-    test_set, seeds = (
-        SharedTestSet(trials[0].federated.samples, commission.taxonomy),
-        commission.plan.seed_values,
-    )
-    analyst = _Analyst(folder, test_set, seeds)
-    variants: list[VariantFindings] = []
+    plan, by_variant = commission.plan, defaultdict(list)
     for trial in trials:
-        advance("Resampling the test lesions", len(variants), len(trials))
-        variants.append(analyst.variant(trial))
+        by_variant[trial.variant.name].append(trial)
+    first = by_variant[trials[0].variant.name]
+    samples = [sample for trial in first for sample in trial.federated.samples]
+    test_set = SharedTestSet(samples, commission.taxonomy)
+    analyst = _Analyst(folder, test_set, plan.seed_values)
+    variants: list[VariantFindings] = []
+    for folds in by_variant.values():
+        advance("Resampling the test lesions", len(variants), len(by_variant))
+        variants.append(analyst.variant(folds))
+
+    ranked_by = "balanced_accuracy" if plan.cross_validates else VALIDATION
+    best, *others = variants = sorted(
+        variants, key=lambda v: -(v.mean("federated", ranked_by) or 0)
+    )
+    for variant in others:
+        pair = ([trial.federated for trial in by_variant[each.name]] for each in (variant, best))
+        variant.federated_minus_best = analyst.differences(*pair)
     return Findings(
-        seeds=seeds,
+        seeds=plan.seed_values,
+        folds=[trial.federated.fold for trial in first] if plan.cross_validates else [],
+        unseen_sites=plan.leave_site_out,
         test_images=len(test_set.samples),
         test_lesions=len(set(test_set.lesions)),
-        variants=sorted(variants, key=lambda each: -(each.mean("federated", VALIDATION) or 0)),
+        ranked_by=ranked_by,
+        variants=variants,
     )
 
 
@@ -45,57 +66,109 @@ class _Analyst:
     def __init__(self, folder: ComparisonFolder, test_set: SharedTestSet, seeds: list[int]) -> None:
         self._folder, self._test_set, self._seeds = folder, test_set, seeds
 
-    def variant(self, trial: Trial) -> VariantFindings:
-        arms = [self._arm(arm) for arm in trial.arms]
-        if trial.alone:
+    def variant(self, folds: Sequence[Trial]) -> VariantFindings:
+        all_series = list(zip(*(trial.arms for trial in folds), strict=True))
+        alone = [series for series in all_series if series[0].site]
+        *centralized, federated = together = [s for s in all_series if not s[0].site]
+        arms = [self._arm(series) for series in all_series]
+        if alone:
             arms.append(_mean_of([each for each in arms if each.arm == "alone"]))
+        rows_at = self._rows_by_site(federated)
         return VariantFindings(
-            name=trial.variant.name,
+            name=folds[0].variant.name,
             arms=arms,
             federated_minus_centralized=(
-                self._differences(trial.federated, trial.centralized) if trial.centralized else {}
+                self.differences(federated, *centralized) if centralized else {}
             ),
-            sites=list(self._sites(trial)),
+            sites=[self._joining(federated, each, rows_at.get(each[0].site, ())) for each in alone],
+            within_sites=list(self._within_sites(together, rows_at)),
         )
 
-    def _runs(self, arm: Arm) -> list[RunFolder]:
-        return [self._folder.run(arm.run_name(seed)) for seed in self._seeds]
-
-    def _arm(self, arm: Arm) -> ArmFindings:
-        runs = self._runs(arm)
-        by_seed = [self._test_set.mark(run.path).scores | _own_figures(run, arm) for run in runs]
-        figures = {key: Spread.of([each[key] for each in by_seed]) for key in by_seed[0]}
-        names = [run.path.name for run in runs]
-        return ArmFindings(arm=arm.kind, site=arm.site, runs=names, figures=figures)
-
-    def _differences(self, first: Arm, second: Arm) -> dict[str, Difference]:
+    def differences(self, first: Series, second: Series) -> dict[str, Difference]:
         """Of the means over seeds. The interval is for the draw of test lesions, not of seeds."""
         gaps = self._mean_replicates(first) - self._mean_replicates(second)
-        left, right, differences = self._arm(first).figures, self._arm(second).figures, {}
+        left, right, differences = self._scores(first), self._scores(second), {}
         for key, replicates in zip(SCORES, gaps.T, strict=True):
             minuend, subtrahend = left[key].mean, right[key].mean
             gap = None if minuend is None or subtrahend is None else minuend - subtrahend
             differences[key] = paired(gap, replicates, self._test_set.lesions)
         return differences
 
-    def _mean_replicates(self, arm: Arm) -> Numbers:
-        return np.asarray(
-            np.mean([self._test_set.replicates(r.path) for r in self._runs(arm)], axis=0)
+    def _runs(self, series: Series) -> list[Folds]:
+        """For each seed."""
+        return [
+            tuple(self._folder.run(arm.run_name(seed)).path for arm in series)
+            for seed in self._seeds
+        ]
+
+    def _arm(self, series: Series) -> ArmFindings:
+        arm, runs = series[0], self._runs(series)
+        by_seed = [[_own_figures(RunFolder(run), arm) for run in folds] for folds in runs]
+        own = {
+            key: Spread.of([Spread.of([each[key] for each in folds]).mean for folds in by_seed])
+            for key in by_seed[0][0]
+        }
+        return ArmFindings(
+            arm=arm.kind,
+            site=arm.site,
+            runs=[run.name for folds in runs for run in folds],
+            figures=self._scores(series) | own,
+            intervals={} if arm.site else self._intervals(series),
         )
 
-    def _share_right(self, arm: Arm) -> Numbers:
-        return np.asarray(
-            np.mean([self._test_set.mark(r.path).is_right for r in self._runs(arm)], 0)
-        )
+    def _scores(self, series: Series, rows: Rows = None) -> dict[str, Spread]:
+        by_seed = np.array([self._test_set.scores(runs, rows) for runs in self._runs(series)])
+        return {
+            key: Spread.of([None if np.isnan(value) else value for value in values])
+            for key, values in zip(SCORES, by_seed.T.tolist(), strict=True)
+        }
 
-    def _sites(self, trial: Trial) -> Iterator[SiteFindings]:
-        test_set, federated = self._test_set, self._share_right(trial.federated)
-        site_of = {sample.path: sample.site for sample in trial.federated.samples}
-        sites = np.array([site_of[sample.path] for sample in test_set.samples])
-        for arm in trial.alone:
-            own = np.flatnonzero(sites == arm.site)
-            lesions, alone = [test_set.lesions[row] for row in own], self._share_right(arm)
-            yield judge_site(arm.site, test_set.labels[own], lesions, federated[own], alone[own])
+    def _intervals(self, series: Series, rows: Rows = None) -> dict[str, Interval]:
+        if len(set(self._test_set.lesions_in(rows))) < FEWEST_LESIONS:
+            return {}
+        drawn = zip(SCORES, self._mean_replicates(series, rows).T, strict=True)
+        found = {key: bounds for key, values in drawn if (bounds := interval(values))}
+        urgent, others = self._test_set.count_lesions(self._runs(series)[0], rows)
+        for key, lesions in {"sensitivity": urgent, "specificity": others}.items():
+            if key in found:
+                found[key] = widened_if_unanimous(found[key], lesions)
+        return found
+
+    def _mean_replicates(self, series: Series, rows: Rows = None) -> Numbers:
+        replicates = [self._test_set.replicates(runs, rows) for runs in self._runs(series)]
+        return np.asarray(np.mean(replicates, axis=0))
+
+    def _rows_by_site(self, federated: Series) -> dict[str, tuple[int, ...]]:
+        site_of = {sample.path: sample.site for arm in federated for sample in arm.samples}
+        rows = defaultdict(list)
+        for row, sample in enumerate(self._test_set.samples):
+            rows[site_of[sample.path]].append(row)
+        return {site: tuple(rows[site]) for site in sorted(rows)}
+
+    def _within_sites(
+        self, together: Sequence[Series], rows_at: dict[str, tuple[int, ...]]
+    ) -> Iterator[WithinSite]:
+        are_few = len(rows_at) <= _MOST_SITES_WITH_INTERVALS
+        for site, rows in rows_at.items():
+            for series in together:
+                urgent, _ = self._test_set.count_lesions(self._runs(series)[0], rows)
+                yield WithinSite(
+                    site=site,
+                    arm=series[0].kind,
+                    images=len(rows),
+                    urgent_lesions=None if np.isnan(urgent) else round(urgent),
+                    figures=self._scores(series, rows),
+                    intervals=self._intervals(series, rows) if are_few else {},
+                )
+
+    def _joining(self, federated: Series, alone: Series, rows: tuple[int, ...]) -> SiteFindings:
+        test_set, own = self._test_set, np.array(rows, np.intp)
+        together, apart = (
+            np.mean([test_set.is_right(runs)[own] for runs in self._runs(series)], axis=0)
+            for series in (federated, alone)
+        )
+        lesions = test_set.lesions_in(rows)
+        return judge_site(alone[0].site, test_set.labels[own], lesions, together, apart)
 
 
 def _own_figures(run: RunFolder, arm: Arm) -> dict[str, float | None]:

@@ -1,7 +1,7 @@
 """The runs of a comparison. Each is named by what it depends on, so none is trained twice."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 from itertools import combinations
 from typing import Literal, NamedTuple
@@ -13,8 +13,8 @@ from hyperderm.settings import Settings
 from hyperderm.settings.plugin_keys import strategy_keys
 from hyperderm.settings.schema import PartitionSettings
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
+from hyperderm_simulation.comparison.folds import Fold, folds_of
 from hyperderm_simulation.comparison.plan import Plan, Variant, differences
-from hyperderm_simulation.partitions import deal
 
 Kind = Literal["centralized", "federated", "alone"]
 
@@ -32,6 +32,7 @@ class Arm(NamedTuple):
     site: str
     """Empty unless the site trains alone."""
     settings: Settings
+    fold: str
     samples: Sequence[Sample]
     fingerprint: str
 
@@ -40,7 +41,7 @@ class Arm(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """The arms that are compared under one variant of the settings."""
+    """The arms that are compared under one variant of the settings, in one fold."""
 
     variant: Variant
     federated: Arm
@@ -53,7 +54,12 @@ class Trial(NamedTuple):
 
 
 def trials_of(plan: Plan, samples: Sequence[Sample]) -> list[Trial]:
-    trials = [_trial(plan, variant, deal(samples, variant.settings)) for variant in plan.variants()]
+    trials = []
+    for variant in plan.variants():
+        folds = folds_of(plan, variant.settings, samples)
+        # Scores are pooled, so a site can train alone only if it can do so in every fold.
+        able = set.intersection(*(set(_training_sizes(fold)) for fold in folds))
+        trials += [_trial(plan, variant, fold, able if plan.alone else set()) for fold in folds]
     for first, second in combinations(trials, 2):
         if first.federated.fingerprint == second.federated.fingerprint:
             raise InputError(
@@ -67,40 +73,42 @@ def fingerprint(*parts: object) -> str:
     return sha256(ascii(parts).encode()).hexdigest()[:10]
 
 
-def _trial(plan: Plan, variant: Variant, samples: list[Sample]) -> Trial:
-    settings = variant.settings
+def _training_sizes(fold: Fold) -> Counter[str]:
+    return Counter(sample.site for sample in fold.samples if sample.split == "train")
+
+
+def _trial(plan: Plan, variant: Variant, fold: Fold, lone_sites: set[str]) -> Trial:
+    settings, sizes = variant.settings, _training_sizes(fold)
     plugin_values(settings)  # refuses a plug-in that is missing, as its keys name the runs
-    sizes = Counter(sample.site for sample in samples if sample.split == "train")
-    check_secure_aggregation(settings, len({sample.site for sample in samples}))
+    check_secure_aggregation(settings, len(sizes))
     # Sites that sit out some rounds make fewer passes, and so must the baselines.
     taking_part = min(1, (settings.clients_per_round or len(sizes)) / len(sizes))
     baseline = settings.changed(local_epochs=settings.local_epochs * taking_part)
     return Trial(
         variant,
-        _arm(plan, "federated", "", settings, samples),
-        _arm(plan, "centralized", "", baseline, samples) if plan.centralized else None,
-        list(_lone_sites(plan, baseline, samples, sizes)) if plan.alone else [],
+        _arm(plan, "federated", "", settings, fold),
+        _arm(plan, "centralized", "", baseline, fold) if plan.centralized else None,
+        [_lone_arm(plan, site, baseline, fold, sizes) for site in sorted(lone_sites)],
     )
 
 
-def _lone_sites(
-    plan: Plan, settings: Settings, samples: list[Sample], sizes: Counter[str]
-) -> Iterator[Arm]:
-    for site in sorted(sizes):
-        # An epoch of so many images a class is the federation's, of which a site draws its share.
-        per_class = settings.images_per_class
-        own_share = per_class and max(1, round(per_class * sizes[site] / sizes.total()))
-        seen = [sample for sample in samples if sample.site == site or sample.split == "test"]
-        yield _arm(plan, "alone", site, settings.changed(images_per_class=own_share), seen)
+def _lone_arm(plan: Plan, site: str, settings: Settings, fold: Fold, sizes: Counter[str]) -> Arm:
+    # An epoch of so many images a class is the federation's, of which a site draws its share.
+    per_class = settings.images_per_class
+    own_share = per_class and max(1, round(per_class * sizes[site] / sizes.total()))
+    seen = [sample for sample in fold.samples if sample.site == site or sample.split == "test"]
+    own_settings = settings.changed(images_per_class=own_share)
+    return _arm(plan, "alone", site, own_settings, fold._replace(samples=seen))
 
 
-def _arm(plan: Plan, kind: Kind, site: str, settings: Settings, samples: list[Sample]) -> Arm:
+def _arm(plan: Plan, kind: Kind, site: str, settings: Settings, fold: Fold) -> Arm:
     """The images stand for the partition's settings, as several of those can deal alike."""
     is_federated = kind == "federated"
     ignored = {"seed", *PartitionSettings.model_fields, *(() if is_federated else _ONLY_FEDERATED)}
     if not is_federated:
         ignored |= strategy_keys(settings)
-    images = [(str(s.path), s.site if is_federated else "") for s in samples]
+    images = [(str(s.path), s.site if is_federated else "") for s in fold.samples]
+    splits = [[sample.split for sample in fold.samples]] if fold.name else []
     # Only what departs from the plan, so that a release with a new setting renames no run.
     depends_on = sorted(differences(settings, plan.settings, ignored))
-    return Arm(kind, site, settings, samples, fingerprint(depends_on, images))
+    return Arm(kind, site, settings, *fold, fingerprint(depends_on, images, *splits))

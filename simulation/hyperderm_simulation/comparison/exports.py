@@ -7,18 +7,28 @@ from hyperderm.report.page import Table
 from hyperderm.report.wording import UNDEFINED
 from hyperderm.storage.files import write_atomically
 from hyperderm.storage.text_files import write_spreadsheet
-from hyperderm_simulation.comparison.findings import COSTS, SCORES, VALIDATION, Difference, Findings
+from hyperderm_simulation.comparison.findings import (
+    COSTS,
+    SCORES,
+    VALIDATION,
+    ArmFindings,
+    Difference,
+    Findings,
+    WithinSite,
+)
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.tables import all_tables
 
 Record = dict[str, str | float | None]
 
 _FIGURES = (*SCORES, VALIDATION, *COSTS)
+_BOUNDS = tuple(f"{key}_{end}" for key in SCORES for end in ("low", "high"))
 _ARM_COLUMNS = (
     *("variant", "rank", "arm", "site", "seeds", *_FIGURES),
     *(f"{key}_sd" for key in _FIGURES),
-    *(f"{key}_{end}" for key in SCORES for end in ("low", "high")),
+    *_BOUNDS,
 )
+_WITHIN_COLUMNS = ("variant", "arm", "site", "images", "urgent_lesions", *SCORES, *_BOUNDS)
 _SITE_COLUMNS = (
     *("variant", "site", "images", "alone", "federated"),
     *("difference", "difference_low", "difference_high", "joining_helped"),
@@ -36,6 +46,7 @@ def write_tables(folder: ComparisonFolder, findings: Findings) -> None:
     write_atomically(folder.json, findings.model_dump_json(indent=2) + "\n")
     _write_csv(folder.csv, _ARM_COLUMNS, _arm_records(findings))
     _write_csv(folder.sites_csv, _SITE_COLUMNS, _site_records(findings))
+    _write_csv(folder.within_sites_csv, _WITHIN_COLUMNS, _within_records(findings))
     write_atomically(folder.latex, "\n".join(map(to_latex, all_tables(findings))))
 
 
@@ -68,11 +79,24 @@ def _arm_records(findings: Findings) -> Iterator[Record]:
     for rank, variant in enumerate(findings.variants, start=1):
         shared: Record = {"variant": variant.name, "rank": rank, "seeds": len(findings.seeds)}
         for arm in variant.arms:
-            means: Record = {key: spread.mean for key, spread in arm.figures.items()}
             spreads: Record = {f"{key}_sd": spread.sd for key, spread in arm.figures.items()}
-            yield {**shared, "arm": arm.arm, "site": arm.site, **means, **spreads}
-        if gaps := variant.federated_minus_centralized:
-            yield {**shared, "arm": "federated_minus_centralized", **_flattened(gaps)}
+            yield {**shared, "arm": arm.arm, "site": arm.site, **_estimates(arm), **spreads}
+        for name in ("federated_minus_centralized", "federated_minus_best"):
+            if gaps := getattr(variant, name):
+                yield {**shared, "arm": name, **_flattened(gaps)}
+
+
+def _within_records(findings: Findings) -> Iterator[Record]:
+    for variant in findings.variants:
+        for each in variant.within_sites:
+            yield {"variant": variant.name, **each.model_dump(), **_estimates(each)}
+
+
+def _estimates(found: ArmFindings | WithinSite) -> Record:
+    means = {key: spread.mean for key, spread in found.figures.items()}
+    return _flattened(
+        {k: Difference(value=v, interval=found.intervals.get(k)) for k, v in means.items()}
+    )
 
 
 def _site_records(findings: Findings) -> Iterator[Record]:

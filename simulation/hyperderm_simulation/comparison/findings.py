@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from hyperderm.metrics.bootstrap import Interval
 from hyperderm.metrics.scores import Scores
 
-SCORES = tuple(Scores().model_dump(exclude={"n", "loss", "recall"}))
+SCORES = (*Scores().model_dump(exclude={"n", "loss", "recall"}), "sensitivity", "specificity")
 """Not the loss, which has no bound for a lone site that lacks a class."""
 COSTS = ("best_round", "seconds", "steps", "seconds_per_step", "bytes_sent")
 VALIDATION = "val_balanced_accuracy"
@@ -47,8 +47,22 @@ class ArmFindings(BaseModel):
     arm: ArmKind
     site: str
     runs: list[str]
-    """The folder under `runs/` of each seed."""
+    """The folder under `runs/` of each seed and fold."""
     figures: dict[str, Spread]
+    """Scores are over all folds' test images together, and costs are a run's mean."""
+    intervals: dict[str, Interval] = {}
+    """95%, by a bootstrap over the test lesions. Lone sites have none."""
+
+
+class WithinSite(BaseModel):
+    """An arm's scores on one site's test images, as that clinic would see them."""
+
+    site: str
+    arm: ArmKind
+    images: int
+    urgent_lesions: int | None
+    figures: dict[str, Spread]
+    intervals: dict[str, Interval]
 
 
 class SiteFindings(BaseModel):
@@ -66,7 +80,10 @@ class VariantFindings(BaseModel):
     name: str
     arms: list[ArmFindings]
     federated_minus_centralized: dict[str, Difference]
+    federated_minus_best: dict[str, Difference] = {}
+    """Against the best variant's federated runs."""
     sites: list[SiteFindings]
+    within_sites: list[WithinSite]
 
     def arm(self, kind: ArmKind) -> ArmFindings:
         return next(each for each in self.arms if each.arm == kind)
@@ -78,10 +95,15 @@ class VariantFindings(BaseModel):
 
 class Findings(BaseModel):
     seeds: list[int]
+    folds: list[str]
+    """Empty if the runs had the data's one split."""
+    unseen_sites: bool
+    """Whether each fold tested a site that took no part in training."""
     test_images: int
     test_lesions: int
+    ranked_by: str
     variants: list[VariantFindings]
-    """From the best down, by the federated runs' balanced accuracy on validation."""
+    """From the best down, by that figure of the federated runs."""
 
     @property
     def best(self) -> VariantFindings:

@@ -37,6 +37,7 @@ class ComparisonFolder:
         self.json = self.path / "comparison.json"
         self.latex = self.path / "comparison.tex"
         self.sites_csv = self.path / "comparison-sites.csv"
+        self.within_sites_csv = self.path / "comparison-within-sites.csv"
         self._plan_file = self.path / "comparison.safetensors"
 
     @classmethod
@@ -77,7 +78,7 @@ class ComparisonFolder:
         """Seeds, arms and varied values may be added: the runs that are there stay right."""
         if not self.exists():
             RunFolder.vacant(self.path)
-            for ours in (self.csv, self.json, self.latex, self.sites_csv):
+            for ours in (self.csv, self.json, self.latex, self.sites_csv, self.within_sites_csv):
                 if ours.exists():
                     raise InputError(f"{ours} would be overwritten; choose another --out")
             return
@@ -87,6 +88,8 @@ class ComparisonFolder:
         was = [f"{key}={held.get(key)}" for key in then | now if then.get(key) != now.get(key)]
         if earlier.vary.keys() != plan.vary.keys():
             was.append(f"--vary {', '.join(earlier.vary)}" if earlier.vary else "no --vary")
+        if earlier.splitting != plan.splitting:
+            was.append(earlier.splitting)
         if was:
             raise InputError(
                 f"{self.path} holds a comparison with other settings ({'; '.join(was)}); "

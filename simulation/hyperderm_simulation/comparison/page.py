@@ -18,7 +18,7 @@ def write_page(folder: ComparisonFolder, plan: Plan, findings: Findings) -> None
     """The comparison first, and then a close look at the best variant's federated model."""
     run = folder.run(findings.best.arm("federated").runs[0])
     result, name = run.result(), arm_name("federated", "", findings.best.name)
-    whose = f"From one run: {name}, seed {findings.seeds[0]}."
+    whose = f"From one run: {', '.join([name, *findings.folds[:1]])}, seed {findings.seeds[0]}."
     close_look = [
         Section(title, [whose, *blocks])
         for title, blocks in model_sections(result, read_model(run.model))

@@ -11,6 +11,8 @@ from hyperderm.plugins import REGISTRIES
 from hyperderm.settings import DataSettings, Settings, load_settings
 from hyperderm.settings.loading import check, is_path, parse_override
 
+MOST_FOLDS = 100
+
 
 class Variant(NamedTuple):
     name: str
@@ -24,6 +26,19 @@ class Plan(BaseModel):
     seeds: int
     centralized: bool
     alone: bool
+    folds: int | None = None
+    leave_site_out: bool = False
+
+    @property
+    def cross_validates(self) -> bool:
+        return bool(self.folds) or self.leave_site_out
+
+    @property
+    def splitting(self) -> str:
+        """As the user asked for it."""
+        if self.folds:
+            return f"--folds {self.folds}"
+        return "--leave-site-out" if self.leave_site_out else "one split"
 
     @property
     def seed_values(self) -> list[int]:
@@ -62,17 +77,31 @@ def make_plan(
     *,
     centralized: bool = True,
     alone: bool = True,
+    folds: int | None = None,
+    leave_site_out: bool = False,
 ) -> Plan:
     """`vary` gives each setting's values as they would be typed after `--set key=`."""
     if seeds < 1:
         raise InputError(f"--seeds is {seeds}; give 1 or more")
+    if folds is not None and not 2 <= folds <= MOST_FOLDS:
+        raise InputError(f"--folds is {folds}; give 2 to {MOST_FOLDS}")
+    if folds and leave_site_out:
+        raise InputError("give --folds or --leave-site-out, not both")
     varied: dict[str, list[Any]] = {}
     for typed_key, typed_values in vary:
         key = parse_override(f"{typed_key}=null")[0]
         if key in varied:
             raise InputError(f"--vary {key} is given twice; list its values once, as {key}=a,b")
         varied[key] = _checked_values(settings, key, typed_values)
-    return Plan(settings=settings, vary=varied, seeds=seeds, centralized=centralized, alone=alone)
+    return Plan(
+        settings=settings,
+        vary=varied,
+        seeds=seeds,
+        centralized=centralized,
+        alone=alone and not leave_site_out,  # an unseen site has trained nothing
+        folds=folds,
+        leave_site_out=leave_site_out,
+    )
 
 
 def parse_vary(option: str) -> tuple[str, list[str]]:

@@ -1,11 +1,11 @@
 """Start a comparison, go on with one, or write its tables and report again."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data import Frame, load_dataset
 from hyperderm.data.manifest import read_manifest, restore
 from hyperderm.data.splits.history import history_of
+from hyperderm.data.splits.placement import Purpose
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
@@ -40,9 +40,13 @@ def _compare(folder: ComparisonFolder, given: Plan) -> Findings:
     earlier = {variant.settings.start_from for variant in variants}
     history = history_of([*sorted(filter(None, earlier)), folder.path if folder.exists() else None])
     frame = Frame.of(variants[0].settings)
-    dataset = load_dataset(plan.settings, frame, cores=plan.settings.cores, history=history)
-    _require_scorable(plan, dataset.samples)
+    purpose: Purpose = "cross-validation" if plan.cross_validates else "training"
+    dataset = load_dataset(
+        plan.settings, frame, cores=plan.settings.cores, history=history, purpose=purpose
+    )
     trials = trials_of(plan, dataset.samples)
+    for trial in trials:
+        _require_scorable(plan, trial.federated)
     has_sites = any(sample.site for sample in dataset.samples)
     asked = given.settings.asked_for({*given.settings.model_fields_set, *plan.vary})
     warn_of_idle(asked, [idle_settings(each.settings, has_sites=has_sites) for each in variants])
@@ -75,9 +79,14 @@ def report_comparison(folder: ComparisonFolder) -> Findings:
         return _conclude(folder, commission, trials)
 
 
-def _require_scorable(plan: Plan, samples: Sequence[Sample]) -> None:
-    trained = {sample.label for sample in samples if sample.split == "train"}
-    splits = {sample.split for sample in samples if sample.label in trained}
+def _require_scorable(plan: Plan, arm: Arm) -> None:
+    trained = {sample.label for sample in arm.samples if sample.split == "train"}
+    if len(trained) < 2:
+        whose = f", {arm.fold}," if arm.fold else ""
+        raise InputError(f"the training images{whose} are all of one class; a classifier needs two")
+    if plan.cross_validates:
+        return
+    splits = {sample.split for sample in arm.samples if sample.label in trained}
     cure = "give it some in the split column, or with --set split_shares=[7,1,2]"
     if "test" not in splits:
         raise InputError(f"a comparison needs test images, and the data has none; {cure}")
@@ -94,6 +103,7 @@ def _unfinished(
         for trial in trials:
             for arm in trial.arms:
                 title = arm_name(arm.kind, arm.site, trial.variant.name)
+                title += f", {arm.fold}" * bool(arm.fold)
                 runs.setdefault(arm.run_name(seed), (title, arm, seed))
     return {name: run for name, run in runs.items() if not folder.run(name).is_finished()}
 
@@ -103,7 +113,7 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
     if runs and (folded := FOLDED.keys() & commission.plan.vary.keys()):
         raise InputError(f"{FOLDED[min(folded)]}, so it cannot be varied; start a new comparison")
     for frame in dict.fromkeys(Frame.of(arm.settings) for _, arm, _ in runs.values()):
-        restore(trials[0].federated.samples, frame, commission.plan.settings.cores)
+        restore(read_manifest(folder.manifest), frame, commission.plan.settings.cores)
     if runs:
         forking.wait_until_ready()  # or the first run's wall time would hold everyone's imports
     history = history_of([folder.path])
@@ -111,7 +121,12 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
         log.info("Run %d of %d: %s, seed %d.", number, len(runs), title, seed)
         run = folder.run(name)
         try:
-            _finish(run, arm, seed, DealtData(arm.samples, commission.taxonomy, history))
+            _finish(
+                run,
+                arm,
+                seed,
+                DealtData(arm.samples, commission.taxonomy, history.moved(arm.samples)),
+            )
         except RunError as error:
             raise RunError(
                 str(error).replace(f"resume {run.path}", f"resume {folder.path}")

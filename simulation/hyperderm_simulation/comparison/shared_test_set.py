@@ -1,7 +1,7 @@
-"""The test images that all runs share, and each run's answers brought to the same classes."""
+"""The test images that all arms share, and each arm's answers brought to the same classes."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperderm.calibration import Adviser, Calibration
+from hyperderm.calibration.counting import lesion_shares
 from hyperderm.data import Sample
 from hyperderm.errors import InputError
 from hyperderm.metrics.bootstrap import WeightedScores, lesion_weights
@@ -19,55 +21,99 @@ from hyperderm.storage.text_files import from_spreadsheet_text
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_simulation.comparison.findings import SCORES
 
+Folds = tuple[Path, ...]
+"""The runs of one arm and seed. Between them they answer for each test image once."""
+Rows = tuple[int, ...] | None
+"""Some of the test images, or all."""
 
-class Marked(NamedTuple):
-    """One run on the whole test set."""
 
-    scores: dict[str, float | None]
-    is_right: NDArray[np.bool_]
+class Answers(NamedTuple):
+    logits: Numbers
+    probabilities: Numbers
+    is_urgent: Numbers
+    is_referred: Numbers
+    """1 or 0, like `is_urgent`. Both are NaN where the run has no referral threshold."""
 
 
 class SharedTestSet:
     """It lacks the classes that no site trains on, and has those that only some sites lack."""
 
     def __init__(self, samples: Sequence[Sample], taxonomy: Taxonomy) -> None:
+        """`samples` are those of all folds."""
         trained = {sample.label for sample in samples if sample.split == "train"}
         self.taxonomy = taxonomy.keep(trained)
-        self.samples = [s for s in samples if s.split == "test" and s.label in trained]
+        tested = (s for s in samples if s.split == "test" and s.label in trained)
+        self.samples = sorted(tested, key=lambda sample: sample.digest)
         self.labels = class_numbers(self.samples, self.taxonomy)
         self.lesions = [sample.lesion for sample in self.samples]
-        self.mark, self.replicates = cache(self._mark), cache(self._replicates)
+        self._shares = lesion_shares(self.samples)
+        self.answers, self.replicates = cache(self._answers), cache(self._replicates)
 
-    def _mark(self, run: Path) -> Marked:
-        logits, probabilities = self._answers(RunFolder(run))
-        scorer = WeightedScores(self.labels, logits, probabilities, self.taxonomy)
-        scores = scorer(np.ones(len(self.labels))).model_dump()
-        return Marked({key: scores[key] for key in SCORES}, logits.argmax(1) == self.labels)
+    def is_right(self, runs: Folds) -> NDArray[np.bool_]:
+        return np.asarray(self.answers(runs).logits.argmax(1) == self.labels)
 
-    def _replicates(self, run: Path) -> Numbers:
-        """Replicates by scores, NaN where undefined. Every run meets the same draws."""
-        scorer = WeightedScores(self.labels, *self._answers(RunFolder(run)), self.taxonomy)
-        drawn = (scorer(weights).model_dump() for weights in lesion_weights(self.lesions))
-        return np.array([[scores[key] for key in SCORES] for scores in drawn], dtype=np.float64)
+    def scores(self, runs: Folds, rows: Rows = None) -> Numbers:
+        """In the order of `SCORES`, NaN where undefined."""
+        return np.asarray(self._under(runs, rows, [np.ones(len(self._taken(rows)))])[0])
 
-    def _answers(self, run: RunFolder) -> tuple[Numbers, Numbers]:
-        """Logits and probabilities. A class that the model lacks comes last, with no chance."""
+    def lesions_in(self, rows: Rows) -> list[str]:
+        return [self.lesions[row] for row in self._taken(rows)]
+
+    def count_lesions(self, runs: Folds, rows: Rows) -> tuple[float, float]:
+        """The urgent ones and the others."""
+        taken = self._taken(rows)
+        urgent, shares = self.answers(runs).is_urgent[taken], self._shares[taken]
+        return float(shares @ urgent), float(shares @ (1 - urgent))
+
+    def _replicates(self, runs: Folds, rows: Rows = None) -> Numbers:
+        """Replicates by scores. Every arm meets the same draws."""
+        return self._under(runs, rows, lesion_weights(self.lesions_in(rows)))
+
+    def _under(self, runs: Folds, rows: Rows, draws: Iterable[NDArray[np.number]]) -> Numbers:
+        taken = self._taken(rows)
+        logits, probabilities, urgent, referred = (each[taken] for each in self.answers(runs))
+        scorer = WeightedScores(self.labels[taken], logits, probabilities, self.taxonomy)
+        lesions = self._shares[taken] * np.stack([urgent, 1 - urgent])
+        right = lesions * np.stack([referred, 1 - referred])
+        found = []
+        for weights in draws:
+            with np.errstate(invalid="ignore"):
+                sensitivity, specificity = right @ weights / (lesions @ weights)
+            rates = {"sensitivity": sensitivity, "specificity": specificity}
+            scores = scorer(weights).model_dump() | rates
+            found.append([scores[key] for key in SCORES])
+        return np.array(found, dtype=np.float64)
+
+    def _taken(self, rows: Rows) -> NDArray[np.intp]:
+        return np.arange(len(self.samples)) if rows is None else np.array(rows, np.intp)
+
+    def _answers(self, runs: Folds) -> Answers:
+        shape = (len(self.samples), len(self.taxonomy.classes))
+        answers = Answers(*(np.full(size, np.nan) for size in (shape, shape, shape[0], shape[0])))
+        for run in runs:
+            self._fill_in(answers, RunFolder(run))
+        if np.isnan(answers.logits).any():
+            raise InputError(
+                f"{' or '.join(map(str, runs))} lacks some test images, so it cannot be compared; "
+                "delete that folder and resume the comparison"
+            )
+        return answers
+
+    def _fill_in(self, answers: Answers, run: RunFolder) -> None:
+        """A class that the run's model lacks comes last, with no chance."""
         with run.predictions.open(
             encoding="utf-8-sig", errors="surrogateescape", newline=""
         ) as file:
             by_image = {from_spreadsheet_text(row["image"]): row for row in csv.DictReader(file)}
-        try:
-            rows = [by_image[str(sample.path)] for sample in self.samples]
-        except KeyError:
-            raise InputError(
-                f"{run.path} lacks some test images, so it cannot be compared; "
-                "delete that folder and resume the comparison"
-            ) from None
-
-        def columns(prefix: str, lacking: str) -> Numbers:
-            names = [prefix + name for name in self.taxonomy.classes]
-            return np.array(
-                [[row.get(name, lacking) for name in names] for row in rows], np.float64
-            )
-
-        return columns("logit_", "-inf"), columns("p_", "0")
+        classes, rows = self.taxonomy.classes, []
+        for number, sample in enumerate(self.samples):
+            if row := by_image.get(str(sample.path)):
+                answers.logits[number] = [row.get(f"logit_{name}", "-inf") for name in classes]
+                answers.probabilities[number] = [row.get(f"p_{name}", "0") for name in classes]
+                rows.append(number)
+        if (trust := run.result().trust) and (referral := trust.referral):
+            rule = Calibration(offsets=[0] * len(classes), urgent_branch=referral.branch)
+            adviser = Adviser(rule, self.taxonomy)
+            answers.is_urgent[rows] = adviser.urgent[self.labels[rows]]
+            urgency = adviser.urgency(answers.probabilities[rows])
+            answers.is_referred[rows] = urgency >= referral.threshold

@@ -1,7 +1,7 @@
 """The findings as a sentence and as tables, for the terminal, the report and LaTeX alike."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from hyperderm.report.page import Cell, Row, Table
 from hyperderm.report.wording import SCORE_HEADINGS, SCORES_EXPLAINED, counted, figure, span
@@ -13,10 +13,16 @@ from hyperderm_simulation.comparison.findings import (
     Findings,
     Spread,
     VariantFindings,
+    WithinSite,
 )
 
 _MOST_LONE_ROWS = 8
 _DIFFERENCES = ("balanced_accuracy", "accuracy", "macro_auc", "hd@1", "hd@3")
+_WITHIN = {
+    **{key: SCORE_HEADINGS[key] for key in ("balanced_accuracy", "macro_auc")},
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+}
 _COSTS = {  # each with its heading, its unit and its format
     "best_round": ("Best round", 1, ",.4g"),
     "seconds": ("Wall time, s", 1, ",.1f"),
@@ -37,18 +43,21 @@ def answer(findings: Findings) -> str:
     against = " and ".join(f"{v:.3f} {name}" for name, v in rivals.items() if v is not None)
     reach = (
         f"Federated training reaches a balanced accuracy of {figure(best.mean('federated'))} on "
-        f"{counted(findings.test_images, 'test image')}{', against ' if against else ''}{against}."
+        f"{counted(findings.test_images, 'test image')}{_how(findings)}"
+        f"{', against ' if against else ''}{against}."
     )
     return " ".join(filter(None, [_leader(findings), reach, _gap(best), _joining(best)]))
 
 
 def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS)) -> Table:
-    keys = [VALIDATION] * (len(findings.variants) > 1) + list(scores)
+    keys = [VALIDATION] * (len(findings.variants) > 1 and not findings.folds) + list(scores)
     rows = [
         Row(name, [_spread(arm.figures[key]) for key in keys], bold=arm.arm == "federated")
         for name, arm in _shown_arms(findings)
     ]
     notes = ["Every row is scored on the same test images."]
+    if findings.folds:
+        notes.append(f"They are those of {len(findings.folds)} runs together, each tested once.")
     if findings.best.sites:
         notes.append("A lone site gets wrong the classes that it never saw.")
     if len(findings.seeds) > 1:
@@ -60,17 +69,51 @@ def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS
 
 
 def difference_table(findings: Findings, scores: Sequence[str] = _DIFFERENCES) -> Table:
+    gaps = {v.name or "Difference": v.federated_minus_centralized for v in findings.variants}
+    return _paired_table("Federated minus centralized", findings, gaps, scores)
+
+
+def variant_table(findings: Findings, scores: Sequence[str] = _DIFFERENCES) -> Table:
+    gaps = {variant.name: variant.federated_minus_best for variant in findings.variants}
+    return _paired_table(f"Federated, minus {findings.best.name}", findings, gaps, scores)
+
+
+def within_sites_table(findings: Findings) -> Table:
+    """For the best variant's federated runs. The CSV and the JSON have the others."""
+    pooled = findings.best.arm("federated")
+    sites = [each for each in findings.best.within_sites if each.arm == "federated"]
+    urgent = [each.urgent_lesions for each in sites if each.urgent_lesions is not None]
+
+    def row(name: str, images: int, lesions: int | None, of: ArmFindings | WithinSite) -> Row:
+        count = Cell(f"{images:,}", "" if lesions is None else f"({lesions:,})")
+        cells = (Cell(figure(of.figures[key].mean), span(of.intervals.get(key))) for key in _WITHIN)
+        return Row(name, [count, *cells], bold=of is pooled)
+
+    rows = [row("All sites", findings.test_images, sum(urgent) if urgent else None, pooled)]
+    rows += [row(each.site, each.images, each.urgent_lesions, each) for each in sites]
+    caption = (
+        "With 95% intervals, and the urgent lesions in brackets. Sensitivity and specificity are "
+        "the referral flag's, by lesion. The pooled figures can be better than any site's, as a "
+        "model gains by telling the sites' cameras apart."
+    )
+    title = _under("Federated, within each site", findings.best.name)
+    return Table(title, ["Site", "Images", *_WITHIN.values()], rows, caption)
+
+
+def _paired_table(
+    title: str,
+    findings: Findings,
+    gaps: Mapping[str, Mapping[str, Difference]],
+    keys: Sequence[str],
+) -> Table:
     rows = [
-        Row(variant.name or "Difference", [_difference(gaps[key]) for key in scores])
-        for variant in findings.variants
-        if (gaps := variant.federated_minus_centralized)
+        Row(name, [_difference(each[key]) for key in keys]) for name, each in gaps.items() if each
     ]
     caption = (
         f"With paired 95% intervals, by resampling the {findings.test_lesions:,} test lesions. "
         "They say how much the choice of test images matters, not the choice of seeds."
     )
-    headings = ["", *(SCORE_HEADINGS[key] for key in scores)]
-    return Table("Federated minus centralized", headings, rows, caption)
+    return Table(title, ["", *(SCORE_HEADINGS[key] for key in keys)], rows, caption)
 
 
 def cost_table(findings: Findings) -> Table:
@@ -108,16 +151,30 @@ def joining_table(findings: Findings) -> Table:
 
 
 def all_tables(findings: Findings) -> list[Table]:
-    makers = (score_table, difference_table, joining_table, cost_table)
+    makers = (
+        score_table,
+        within_sites_table,
+        difference_table,
+        variant_table,
+        joining_table,
+        cost_table,
+    )
     return [table for make in makers if (table := make(findings)).rows]
 
 
 def _leader(findings: Findings) -> str:
-    ranked = [variant.mean("federated", VALIDATION) for variant in findings.variants]
+    ranked = [variant.mean("federated", findings.ranked_by) for variant in findings.variants]
     if len(ranked) < 2:
         return ""
     standing = "ties for the lead" if ranked[0] == ranked[1] else "leads"
-    return f"Of {len(ranked)} variants, {findings.best.name} {standing} on validation."
+    where = "in cross-validation" if findings.folds else "on validation"
+    return f"Of {len(ranked)} variants, {findings.best.name} {standing} {where}."
+
+
+def _how(findings: Findings) -> str:
+    if not findings.folds:
+        return ""
+    return " of unseen sites" if findings.unseen_sites else f" in {len(findings.folds)} folds"
 
 
 def _gap(variant: VariantFindings) -> str:

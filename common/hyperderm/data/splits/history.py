@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from hyperderm.data.manifest import read_manifest
-from hyperderm.data.sample import Split, split_named
+from hyperderm.data.sample import Sample, Split, split_named
 from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import (
     MANIFEST_FILE_NAME,
@@ -47,6 +47,13 @@ class History:
             trained = digest in records and records[digest].split == "train"
             records[digest] = record._replace(split="train") if trained else record
         return History(records, self.complete and later.complete)
+
+    def moved(self, samples: Iterable[Sample]) -> "History":
+        """After a run that put some of these images in other splits, as a fold does."""
+        records = self.records
+        return self.then(
+            History({s.digest: Record(s.split, records[s.digest].tie) for s in samples})
+        )
 
     def write(self, folder: Path) -> None:
         lines = sorted(f"{digest} {split} {tie}" for digest, (split, tie) in self.records.items())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
 
 from hyperderm.data.sample import SPLITS, Sample, Split
 from hyperderm.data.splits.groups import Groups
@@ -9,6 +10,8 @@ from hyperderm.data.splits.history import History, Record
 from hyperderm.data.splits.ids import Identity
 from hyperderm.data.splits.lots import Entrant, draw_splits
 from hyperderm.progress import log
+
+Purpose = Literal["training", "scoring", "cross-validation"]
 
 TRAINED_BEFORE = "an earlier run trained on it, or on its patient, lesion or twin"
 SEEN_BY_THE_MODEL = "the model was trained or validated on it, or on its patient, lesion or twin"
@@ -54,14 +57,15 @@ class Placement:
 
     def for_scoring(self) -> None:
         """No test image may belong with one that shaped the model or its thresholds."""
-        self._join_remembered()
-        for names in (*self._twins, *map(self._names, self.samples)):
-            self._groups.join(names)
-        records = self._history.records.items()
-        seen = {self._groups.of(digest) for digest, record in records if record.split != "test"}
-        for n, sample in list(self.samples.items()):
-            if sample.split == "test" and self._group(n) in seen:
+        for n in self._tied_to({"train", "val"}):
+            if self.samples[n].split == "test":
                 self._leave_out(n, SEEN_BY_THE_MODEL)
+        self._name_groups()
+
+    def for_cross_validation(self) -> None:
+        """All can be tested, but for what belongs with an earlier run's training images."""
+        for n in self._tied_to({"train"}):
+            self.samples[n] = self.samples[n]._replace(split="train")
         self._name_groups()
 
     def history(self) -> History:
@@ -104,6 +108,15 @@ class Placement:
         for n, sample in self.samples.items():
             if sample.digest in records:
                 self._groups.join(self._names(n))
+
+    def _tied_to(self, splits: Collection[Split]) -> list[int]:
+        """The rows whose group holds an image that the history has in one of `splits`."""
+        self._join_remembered()
+        for names in (*self._twins, *map(self._names, self.samples)):
+            self._groups.join(names)
+        records = self._history.records.items()
+        groups = {self._groups.of(digest) for digest, record in records if record.split in splits}
+        return [n for n in self.samples if self._group(n) in groups]
 
     def _keep_earlier_splits(self, free: Collection[Split]) -> dict[str, Split]:
         """Return the split of each group that has one from earlier runs."""
