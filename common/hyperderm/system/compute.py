@@ -32,7 +32,8 @@ def _working_device(gpu: str, wanted: str) -> str:
     if gpu == "cuda":
         torch.backends.cudnn.deterministic = True
         torch.backends.cudnn.allow_tf32 = False  # it keeps only 10 of float32's 23 bits
-        torch.backends.python_native.triton.disable()  # its kernels need a C compiler
+        # Its kernels need a C compiler.
+        torch.backends.python_native.triton.disable()  # type: ignore[attr-defined]
     try:
         pixel = torch.ones(1, 1, 1, 1, device=gpu)
         conv2d(pixel, pixel).item()

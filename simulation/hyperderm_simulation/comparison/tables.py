@@ -86,7 +86,10 @@ def within_sites_table(findings: Findings) -> Table:
 
     def row(name: str, images: int, lesions: int | None, of: ArmFindings | WithinSite) -> Row:
         count = Cell(f"{images:,}", "" if lesions is None else f"({lesions:,})")
-        cells = (Cell(figure(of.figures[key].mean), span(of.intervals.get(key))) for key in _WITHIN)
+        cells = (
+            Cell(figure(of.figures[key].mean), span(of.intervals.get(key)).replace(" to ", "-"))
+            for key in _WITHIN
+        )
         return Row(name, [count, *cells], bold=of is pooled)
 
     rows = [row("All sites", findings.test_images, sum(urgent) if urgent else None, pooled)]
