@@ -9,7 +9,6 @@ import psutil
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_LARGE_MAPPING = 2**21
 
 
 def keep_freed_memory() -> None:
@@ -34,6 +33,6 @@ def drop_library_pages() -> None:
     """
     for each in psutil.Process().memory_maps(grouped=False) if _GLIBC else ():
         is_unchanged = "w" not in each.perms and not each.anonymous and not each.swap
-        if _GLIBC and ".so" in each.path and is_unchanged and each.rss > _LARGE_MAPPING:
+        if _GLIBC and ".so" in each.path and is_unchanged and each.rss:
             start, end = (int(address, 16) for address in each.addr.split("-"))
             _GLIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)

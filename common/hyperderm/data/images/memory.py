@@ -57,6 +57,8 @@ class _Queue:
             self._freed.wait_for(lambda: not self._in_use or self._in_use + need <= _SHARED)
             self._in_use += need
         try:
+            if need > _SHARED:
+                drop_library_pages()
             # Some decoders abort or blame the file when they get no memory, so ask first.
             mmap.mmap(-1, need).close()
             return self._pool.submit(work).result()
