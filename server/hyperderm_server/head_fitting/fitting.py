@@ -64,13 +64,14 @@ def _full_draws(standard: Gaussians, fisher: Discriminant) -> Draw:
     root = axes * variances.clamp_min(1e-3).sqrt()
     # The likeliest features, given their values along the directions.
     spreads = root.T @ directions
-    lift: Tensor = (torch.linalg.pinv(spreads) @ root.T).float()
+    lift = (torch.linalg.pinv(spreads) @ root.T).float()
     noise = torch.randn(_NOISE_DRAWS, len(root)) @ root.T.float()
     noise -= noise @ directions.float() @ lift
 
     def draw(labels: Tensor) -> Tensor:
         across = noise[torch.randint(len(noise), labels.shape)]
-        return torch.normal(centres.float()[labels]) @ lift + across
+        along: Tensor = torch.normal(centres.float()[labels]) @ lift
+        return along + across
 
     return draw
 

@@ -1,6 +1,8 @@
 """The module that a backbone's name stands for, with its starting weights."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from textwrap import shorten
@@ -94,10 +96,11 @@ def _timm_model(architecture: Architecture, weights: Weights) -> Model:
 
 
 def _feature_extractor(name: str, options: dict[str, Any]) -> nn.Module:
+    create: Callable[..., nn.Module] = partial(timm.create_model, name, **options)
     try:
-        return timm.create_model(name, **dict(options, features_only=True))
+        return create(features_only=True)
     except (RuntimeError, AttributeError):
-        return timm.create_model(name, **dict(options, num_classes=0))
+        return create(num_classes=0)
 
 
 def _loaded(name: str, options: dict[str, Any], state: State) -> nn.Module:
