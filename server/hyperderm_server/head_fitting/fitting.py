@@ -69,7 +69,7 @@ def _full_draws(standard: Gaussians, fisher: Discriminant) -> Draw:
     noise -= noise @ directions.float() @ lift
 
     def draw(labels: Tensor) -> Tensor:
-        across = noise[torch.randint(len(noise), labels.shape)]
+        across: Tensor = noise[torch.randint(len(noise), labels.shape)]
         along: Tensor = torch.normal(centres.float()[labels]) @ lift
         return along + across
 
