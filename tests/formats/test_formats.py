@@ -5,6 +5,7 @@ model that the report draws, with a backbone of zeros.
 """
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import numpy as np
 import pytest
 
 import hyperderm
+from hyperderm.data.manifest import write_manifest
 from hyperderm.deployment.keys import read_public_key
+from hyperderm.errors import InputError
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import load_settings
 from hyperderm_client.deployment.kit import SiteKit
@@ -24,8 +27,12 @@ from hyperderm_client.training.site_state import SiteState
 from hyperderm_server.deployment.provisioning import enrolment
 from hyperderm_server.deployment.provisioning.kit import ServerKit
 from hyperderm_server.rounds.checkpoint import Checkpoint
+from hyperderm_simulation import resume
 from hyperderm_simulation.comparison.folder import ComparisonFolder
+from hyperderm_simulation.comparison.plan import make_plan
 from hyperderm_simulation.comparison.running import report_comparison
+from hyperderm_simulation.preparation import deal_data
+from hyperderm_simulation.sites import SimulatedSites
 
 
 def unpacked(name, folder):
@@ -37,7 +44,7 @@ def unpacked(name, folder):
     return folder
 
 
-@pytest.fixture(scope="module", params=["version-1"])
+@pytest.fixture(scope="module", params=["version-1", "version-2"])
 def stored(request, tmp_path_factory):
     return RunFolder.open(unpacked(request.param, tmp_path_factory.mktemp("stored")))
 
@@ -67,6 +74,23 @@ def test_a_stored_runs_settings_and_records_open(stored):
     assert (stored.job.settings.strategy, stored.job.settings.dimension) == ("fedavgm", 4)
     assert [record.round for record in stored.rounds()] == [0, 1]
     assert stored.result().test.accuracy == 0.8875
+
+
+def test_an_unfinished_stored_run_goes_on_to_its_end(tmp_path, synthetic_table):
+    """The archive has no images, so today's synthetic ones stand in, and for one more round."""
+    run = RunFolder.open(unpacked("version-1", tmp_path))
+    settings = run.job.settings.changed(rounds=2, processes=1)
+    run._write_job(run.job.model_copy(update={"settings": settings}))
+    run.result_file.unlink()
+    write_manifest(run.manifest, deal_data(settings.changed(data=synthetic_table)).samples)
+    sites = SimulatedSites(run)
+    for name in sites.names:
+        (folder := sites.folder(name) / run.job.name).mkdir(parents=True)
+        shutil.copy(tmp_path / "round-1.safetensors", folder)
+
+    *_, before, last = resume(tmp_path).rounds
+    assert (before.round, last.round, last.sites) == (1, 2, before.sites)
+    assert last.val.accuracy > 0.7 and run.is_finished()
 
 
 def test_stored_kits_open_and_can_be_renewed(federation):
@@ -100,3 +124,18 @@ def test_a_stored_comparison_finds_its_runs_and_gives_the_table_that_it_gave(fed
         means = {key: figure["mean"] for key, figure in was["figures"].items()}
         assert {key: arm.figures[key].mean for key in means} == pytest.approx(means)
     assert folder.report.exists()
+
+
+def test_a_stored_comparison_goes_on_under_the_settings_that_it_had(federation):
+    path = federation / "comparison"
+    settings = load_settings(ComparisonFolder(path).config)
+    plan = make_plan(settings, seeds=2)
+    folder = ComparisonFolder.for_plan(path, plan)
+    assert folder.as_stored(plan).settings == folder.commission().plan.settings != settings
+    with pytest.raises(InputError, match=r"other settings \(proximal_mu=0.01\)"):
+        ComparisonFolder.for_plan(path, make_plan(settings.changed(proximal_mu=1)))
+
+
+def test_a_stored_plan_may_vary_a_heads_setting(tmp_path):
+    plan = ComparisonFolder(unpacked("version-2", tmp_path)).commission().plan
+    assert [variant.settings.curvature for variant in plan.variants()] == [0.1, 1]

@@ -35,7 +35,7 @@ class Job(BaseModel):
     """False if it starts from a model whose training images are unknown."""
 
 
-_JOB_FORMAT = FileFormat("run", 1, Job)
+_JOB_FORMAT = FileFormat("run", 2, Job)
 
 
 @contextmanager

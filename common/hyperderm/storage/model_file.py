@@ -31,7 +31,7 @@ class TrainedModel(NamedTuple):
     network: Network
 
 
-_FORMAT = FileFormat("model", 1, ModelCard)
+_FORMAT = FileFormat("model", 2, ModelCard)
 
 
 def write_model(path: Path, model: TrainedModel) -> None:

@@ -24,7 +24,7 @@ class Commission(BaseModel):
     data_fingerprint: str
 
 
-_FORMAT = FileFormat("comparison", 1, Commission)
+_FORMAT = FileFormat("comparison", 2, Commission)
 
 
 class ComparisonFolder:
