@@ -145,11 +145,14 @@ REGISTRIES: tuple[Registry[Any], ...] = (STRATEGIES, HEADS, BACKBONES)
 
 
 @cache
+def _merged(bases: tuple[type[PluginSettings], ...]) -> type[PluginSettings]:
+    return bases[0] if len(bases) == 1 else create_model("Settings", __base__=bases)
+
+
 def declared_by(plugin: type) -> type[PluginSettings]:
     """A plug-in's own settings together with those of the classes that it builds on."""
     own = [vars(each)["Settings"] for each in plugin.__mro__ if "Settings" in vars(each)]
-    bases = tuple(dict.fromkeys(own)) or (PluginSettings,)
-    return bases[0] if len(bases) == 1 else create_model("Settings", __base__=bases)
+    return _merged(tuple(dict.fromkeys(own)) or (PluginSettings,))
 
 
 def chosen(settings: BaseModel) -> Iterator[tuple[Registry[Any], str]]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -83,15 +84,22 @@ def test_a_strategy_on_sums_works_under_secure_aggregation(tmp_path, synthetic_t
     np.testing.assert_allclose(run.checkpoint.kept["total"], 1 + 2 + 3, atol=0.01)
 
 
-@pytest.mark.parametrize("step", [lambda each: each[:1], lambda each: each * np.nan])
-def test_a_bad_step_never_reaches_the_checkpoint(tmp_path, synthetic_table, step):
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda each: (each[:1], {}), r"return \d+ finite parameters"),
+        (lambda each: (each * np.nan, {}), r"return \d+ finite parameters"),
+        (lambda each: (each, {"weights": each}), "not keep 'weights'"),
+    ],
+)
+def test_a_bad_step_never_reaches_the_checkpoint(tmp_path, synthetic_table, step, message):
     @STRATEGIES.register("bad")
     class Bad(Strategy):
         def server_step(self, state, updates):
-            return ServerState(step(state.parameters), {})
+            return ServerState(*step(state.parameters))
 
     run = InlineRun(tmp_path, synthetic_table, strategy="bad", **QUICK)
-    with pytest.raises(RunError, match=r"the strategy bad must return \d+ finite parameters"):
+    with pytest.raises(RunError, match=f"the strategy bad must {message}"):
         run.train()
     assert run.distance_moved == 0
 
@@ -109,6 +117,15 @@ def test_a_site_runs_only_what_it_has(tmp_path, synthetic_table, monkeypatch, th
 
     monkeypatch.setattr(InlineGrid, "_answer", from_another_install)
     assert run.train().folder.rounds()[1].left_out == {"east": Fault.NO_PLUGIN.explanation}
+
+
+def test_the_manuals_example_clips_each_sites_delta(tmp_path, synthetic_table):
+    [code, *_] = re.findall(
+        r"```python\n(.*?)```", (CHECKOUT / "docs/extending.md").read_text(), re.S
+    )
+    exec(code.split("comparison =")[0], {"__name__": "notebook"})
+    run = InlineRun(tmp_path, synthetic_table, strategy="clipped", clip_norm=1e-3, **QUICK).train()
+    assert 2e-4 < run.distance_moved < 1.1e-3
 
 
 def outside(folder, *command, **options):

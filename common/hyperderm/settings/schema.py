@@ -265,7 +265,9 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
 
     def asked_for(self, keys: set[str]) -> Self:
         """A copy whose `model_fields_set` says which settings the user chose."""
-        return self.model_construct(keys, **dict(self))
+        copy = self.model_copy()
+        copy.model_fields_set.intersection_update(keys)
+        return copy
 
     def settled(self) -> "Settings":
         """As a run keeps them: with every setting of the chosen plug-ins, and none of others.

@@ -18,7 +18,8 @@ class Scaffold(Strategy):
     def before_training(self, local: LocalRound) -> None:
         self._drift = local.kept["control"] - local.received["control"]
         worth_of_a_step = local.effective_steps / max(1, local.steps)
-        self._corrections = local.split(local.lr_factor * self._drift * worth_of_a_step)
+        correction = local.lr_factor * self._drift * worth_of_a_step
+        self._corrections = local.split(np.asarray(correction, np.float32))
 
     def after_step(self, local: LocalRound) -> None:
         for parameter, correction in zip(local.parameters, self._corrections, strict=True):

@@ -22,7 +22,7 @@ def to_fixed_point(values: NDArray[np.float64], sites: int) -> NDArray[np.int64]
 
 
 def from_fixed_point(units: NDArray[np.int64]) -> NDArray[np.float64]:
-    return units * _STATISTICS_UNIT
+    return np.asarray(units * _STATISTICS_UNIT)
 
 
 class UpdateScale(Checked):

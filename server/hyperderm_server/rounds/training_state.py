@@ -75,6 +75,10 @@ def next_state(
             f"the strategy {request.recipe.strategy} must return {len(given.parameters)} finite "
             f"parameters, and did not in round {request.round}; mend its server_step"
         )
+    if taken := kept.keys() & {"weights", "best_weights"}:  # a checkpoint's own arrays
+        raise RunError(
+            f"the strategy {request.recipe.strategy} must not keep '{min(taken)}'; rename it"
+        )
     weights[flat.trained], weights[flat.running] = parameters, sums["running"] / images
     return TrainingState(weights, kept, last_counted)
 
