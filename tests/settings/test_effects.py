@@ -41,6 +41,7 @@ def test_a_comparison_warns_only_if_no_variant_can_use_it(caplog):
     settings = load_settings(proximal_mu=1)
     assert not warnings_of(caplog, settings, {"strategy": "fedavg"}, {"strategy": "fedprox"})
     assert warnings_of(caplog, settings, {"strategy": "fedavg"}, {"strategy": "fednova"})
+    assert warnings_of(caplog, load_settings().asked_for({"momentum"}), {"momentum": 0.5})
 
 
 @pytest.mark.parametrize("preset", ["accurate", "yu2022", "hu2024"])

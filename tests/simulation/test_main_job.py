@@ -31,7 +31,10 @@ def test_a_run_learns_and_leaves_the_promised_files(undisturbed):
     assert [line["round"] for line in rounds] == [0, 1, 2, 3, 4]
     assert rounds[1].keys() >= {"unix_time", "sites", "bytes_up_per_site", "steps", "train", "val"}
     assert f"round {result['best_round']}" in printed.stdout.lower()
-    assert yaml.safe_load((run / "config.yaml").read_text()).keys() >= Settings.model_fields.keys()
+    assert (
+        yaml.safe_load((run / "config.yaml").read_text()).keys()
+        == Settings().settled().model_dump().keys()
+    )
     assert (run / "report.html").exists()
     assert all(site in printed.stdout for site in SITES)
     assert "Round 4" in printed.stderr

@@ -266,7 +266,8 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     def asked_for(self, keys: set[str]) -> Self:
         """A copy whose `model_fields_set` says which settings the user chose."""
         copy = self.model_copy()
-        copy.model_fields_set.intersection_update(keys)
+        copy.model_fields_set.clear()
+        copy.model_fields_set.update(keys)
         return copy
 
     def settled(self) -> "Settings":
