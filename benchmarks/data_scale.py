@@ -23,7 +23,7 @@ from PIL import Image
 from hyperderm.data import Frame, Pictures, load_dataset
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.settings import Settings
-from hyperderm_simulation.partitions import deal
+from hyperderm_simulation.partitions import assign_sites
 
 SIDE = 32
 BATCH = 256
@@ -51,7 +51,7 @@ def measure(table: Path, count: int) -> tuple[float, float]:
     began = time.process_time()
     settings = Settings(data=table, image_size=(SIDE, SIDE), clients=100)
     frame = Frame.of(settings)
-    samples = deal(load_dataset(settings, frame).samples, settings)
+    samples = assign_sites(load_dataset(settings, frame).samples, settings)
     assert len({sample.digest for sample in samples}) == count
     pictures = Pictures(samples, frame)
     for start in range(0, count, BATCH):

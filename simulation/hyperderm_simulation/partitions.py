@@ -1,4 +1,4 @@
-"""Dealing one machine's data to simulated sites. A patient or a lesion stays at one site."""
+"""Partitioning data among simulated sites. A patient or a lesion stays at one site."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from hyperderm.settings.schema import Settings
 Group = list[Sample]
 
 
-def deal(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
+def assign_sites(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
     """The samples in the same order, each with its site."""
     has_sites = any(sample.site for sample in samples)
     if settings.partition == "site" and not has_sites:
@@ -26,7 +26,7 @@ def deal(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
     if has_sites and settings.partition in ("auto", "site"):
         return list(samples)
     groups = _shuffled_groups(samples, settings.split_seed)
-    holdings = _deal_groups(groups, settings)
+    holdings = _share_out(groups, settings)
     _give_each_a_training_group(holdings)
     digits = len(str(settings.clients))
     site_of = {
@@ -44,8 +44,8 @@ def _shuffled_groups(samples: Sequence[Sample], seed: int) -> list[Group]:
     return [groups[name] for name in sorted(groups, key=lambda n: lot_of(n, f"partition {seed}"))]
 
 
-def _deal_groups(groups: list[Group], settings: Settings) -> list[list[Group]]:
-    """Deal each split by the same shares, so that a site is tested on what it trains on."""
+def _share_out(groups: list[Group], settings: Settings) -> list[list[Group]]:
+    """Share out each split by the same shares, so that a site is tested on what it trains on."""
     by_label = settings.partition == "dirichlet"
     piles: dict[tuple[str, str], list[Group]] = defaultdict(list)
     for group in groups:

@@ -17,11 +17,11 @@ from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
 from hyperderm_server.rounds.tensorboard import require_tensorboard
 from hyperderm_server.stages.warm_start import check_starting_point
-from hyperderm_simulation.partitions import deal
+from hyperderm_simulation.partitions import assign_sites
 from hyperderm_simulation.sites import CENTRAL_SITE
 
 
-class DealtData(NamedTuple):
+class PartitionedData(NamedTuple):
     samples: Sequence[Sample]
     taxonomy: Taxonomy
     history: History
@@ -29,7 +29,7 @@ class DealtData(NamedTuple):
     """Whether the data named its own sites."""
 
 
-def deal_data(settings: Settings, *, centralized: bool = False) -> DealtData:
+def partition_data(settings: Settings, *, centralized: bool = False) -> PartitionedData:
     history = history_of([settings.start_from])
     dataset = load_dataset(settings, Frame.of(settings), cores=settings.cores, history=history)
     if len({sample.label for sample in dataset.samples if sample.split == "train"}) < 2:
@@ -37,9 +37,9 @@ def deal_data(settings: Settings, *, centralized: bool = False) -> DealtData:
     if centralized and settings.partition == "auto":  # only sites that the data names are scored
         samples = [each._replace(site=each.site or CENTRAL_SITE) for each in dataset.samples]
     else:
-        samples = deal(dataset.samples, settings)
+        samples = assign_sites(dataset.samples, settings)
     has_sites = any(sample.site for sample in dataset.samples)
-    return DealtData(samples, dataset.taxonomy, dataset.history, has_sites)
+    return PartitionedData(samples, dataset.taxonomy, dataset.history, has_sites)
 
 
 def check_settings(settings: Settings) -> None:
@@ -56,11 +56,11 @@ def prepare(
     engine: Engine,
     *,
     centralized: bool = False,
-    data: DealtData | None = None,
+    data: PartitionedData | None = None,
 ) -> None:
     """Make the run folder, once nothing that the user gave can be wrong any more."""
     check_settings(settings)
-    is_whole_command, data = data is None, data or deal_data(settings, centralized=centralized)
+    is_whole_command, data = data is None, data or partition_data(settings, centralized=centralized)
     idle = idle_settings(settings, has_sites=data.has_sites, centralized=centralized)
     if is_whole_command:  # a comparison warns once for all of its runs
         warn_of_idle(settings, [idle])

@@ -13,7 +13,7 @@ from hyperderm.settings import Settings
 from hyperderm_simulation.engines.local import forking
 from hyperderm_simulation.engines.local.grid import LocalGrid
 from hyperderm_simulation.engines.ray.launcher import require_ray, run_on_ray
-from hyperderm_simulation.preparation import DealtData, prepare
+from hyperderm_simulation.preparation import PartitionedData, prepare
 from hyperderm_simulation.runtime import context_for, server_app
 from hyperderm_simulation.sites import SimulatedSites
 
@@ -24,7 +24,7 @@ def start_run(
     *,
     centralized: bool = False,
     engine: Literal["local", "ray"] = "local",
-    data: DealtData | None = None,
+    data: PartitionedData | None = None,
     launched: float | None = None,
 ) -> RunFolder:
     """Train to the end. `data` stands in for the settings' own; `launched` is a Unix time."""

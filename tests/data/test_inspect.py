@@ -9,14 +9,14 @@ def test_it_reports_with_status_zero_where_a_run_would_stop(tmp_path):
     rows = "a.png,nv,x copy.png,nv,x b.png,mel,y c.png,melanomma,y gone,nv,x lost,nv,x"
     table(tmp_path, f"image,label,site {rows}")
     done = hyperderm("inspect", ".", "--json", cwd=tmp_path)
-    survey = json.loads(done.stdout)
-    assert survey["images"] == 3
-    assert (survey["classes"], survey["sites"]) == ({"nv": 2, "mel": 1}, {"x": 2, "y": 1})
-    assert survey["classes_by_site"] == {"x": {"nv": 2}, "y": {"mel": 1}}
-    assert survey["taxonomy"]["mel"] == ["malignant", "melanocytic", "mel"]
-    assert survey["duplicates"] == [[str(tmp_path / "a.png"), str(tmp_path / "copy.png")]]
-    assert survey["left_out"][1] == {"path": str(tmp_path / "gone"), "reason": "missing"}
-    assert len(survey["problems"]) == done.stderr.count("A run would stop") == 2
+    inventory = json.loads(done.stdout)
+    assert inventory["images"] == 3
+    assert (inventory["classes"], inventory["sites"]) == ({"nv": 2, "mel": 1}, {"x": 2, "y": 1})
+    assert inventory["classes_by_site"] == {"x": {"nv": 2}, "y": {"mel": 1}}
+    assert inventory["taxonomy"]["mel"] == ["malignant", "melanocytic", "mel"]
+    assert inventory["duplicates"] == [[str(tmp_path / "a.png"), str(tmp_path / "copy.png")]]
+    assert inventory["left_out"][1] == {"path": str(tmp_path / "gone"), "reason": "missing"}
+    assert len(inventory["problems"]) == done.stderr.count("A run would stop") == 2
 
 
 def test_it_shows_names_as_text_and_writes_a_starter_that_works(tmp_path):

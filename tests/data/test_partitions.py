@@ -5,7 +5,7 @@ import pytest
 from data.builders import sample
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Settings
-from hyperderm_simulation.partitions import deal
+from hyperderm_simulation.partitions import assign_sites
 
 SPLITS = ["train"] * 7 + ["val", "test", "test"]
 SAMPLES = [
@@ -26,28 +26,28 @@ def commonest_class_share(samples):
 
 def test_named_sites_are_kept_unless_a_partition_is_chosen():
     named = [s._replace(site="clinic") for s in SAMPLES]
-    assert deal(named, Settings()) == named
-    assert len(sizes(deal(named, Settings(partition="equal")))) == 4
+    assert assign_sites(named, Settings()) == named
+    assert len(sizes(assign_sites(named, Settings(partition="equal")))) == 4
     with pytest.raises(InputError, match="needs a site column"):
-        deal(SAMPLES, Settings(partition="site"))
+        assign_sites(SAMPLES, Settings(partition="site"))
 
 
 def test_equal_shares_in_every_split():
-    dealt = deal(SAMPLES, Settings())
-    assert sizes(s for s in dealt if s.split == "train") == pytest.approx([350] * 4, abs=2)
-    assert sizes(s for s in dealt if s.split == "test") == pytest.approx([100] * 4, abs=2)
-    assert commonest_class_share(dealt) < 0.32
+    partitioned = assign_sites(SAMPLES, Settings())
+    assert sizes(s for s in partitioned if s.split == "train") == pytest.approx([350] * 4, abs=2)
+    assert sizes(s for s in partitioned if s.split == "test") == pytest.approx([100] * 4, abs=2)
+    assert commonest_class_share(partitioned) < 0.32
 
 
 def test_size_skew_has_the_asked_ratio():
-    largest, *_, smallest = sizes(deal(SAMPLES, Settings(partition="size", size_ratio=8)))
+    largest, *_, smallest = sizes(assign_sites(SAMPLES, Settings(partition="size", size_ratio=8)))
     assert largest / smallest == pytest.approx(8, rel=0.05)
 
 
 def test_a_smaller_alpha_skews_the_labels_more():
     def skew(alpha):
         settings = Settings(partition="dirichlet", dirichlet_alpha=alpha, clients=10)
-        return commonest_class_share(deal(SAMPLES, settings))
+        return commonest_class_share(assign_sites(SAMPLES, settings))
 
     assert skew(0.05) > 0.7 > 0.35 > skew(100)
 
@@ -55,14 +55,14 @@ def test_a_smaller_alpha_skews_the_labels_more():
 @pytest.mark.parametrize("partition", ["equal", "dirichlet", "size"])
 def test_a_hundred_sites_all_train_on_whole_groups_and_follow_the_split_seed(partition):
     settings = Settings(partition=partition, clients=100, dirichlet_alpha=0.01, size_ratio=1000)
-    dealt = deal(SAMPLES, settings)
-    assert [s._replace(site="") for s in dealt] == SAMPLES
-    assert len({s.site for s in dealt if s.split == "train"}) == 100
-    assert len({(s.group, s.site) for s in dealt}) == 1000
-    assert deal(SAMPLES[::-1], settings.changed(seed=5)) == dealt[::-1]
-    assert deal(SAMPLES, settings.changed(split_seed=1)) != dealt
+    partitioned = assign_sites(SAMPLES, settings)
+    assert [s._replace(site="") for s in partitioned] == SAMPLES
+    assert len({s.site for s in partitioned if s.split == "train"}) == 100
+    assert len({(s.group, s.site) for s in partitioned}) == 1000
+    assert assign_sites(SAMPLES[::-1], settings.changed(seed=5)) == partitioned[::-1]
+    assert assign_sites(SAMPLES, settings.changed(split_seed=1)) != partitioned
 
 
 def test_more_sites_than_training_groups_is_an_error():
     with pytest.raises(InputError, match="clients=3 or fewer"):
-        deal([sample(n) for n in range(3)], Settings())
+        assign_sites([sample(n) for n in range(3)], Settings())

@@ -31,7 +31,7 @@ from hyperderm_simulation import resume
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.plan import make_plan
 from hyperderm_simulation.comparison.running import report_comparison
-from hyperderm_simulation.preparation import deal_data
+from hyperderm_simulation.preparation import partition_data
 from hyperderm_simulation.sites import SimulatedSites
 
 
@@ -82,7 +82,7 @@ def test_an_unfinished_stored_run_goes_on_to_its_end(tmp_path, synthetic_table):
     settings = run.job.settings.changed(rounds=2, processes=1)
     run._write_job(run.job.model_copy(update={"settings": settings}))
     run.result_file.unlink()
-    write_manifest(run.manifest, deal_data(settings.changed(data=synthetic_table)).samples)
+    write_manifest(run.manifest, partition_data(settings.changed(data=synthetic_table)).samples)
     sites = SimulatedSites(run)
     for name in sites.names:
         (folder := sites.folder(name) / run.job.name).mkdir(parents=True)

@@ -12,7 +12,7 @@ from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
 from hyperderm_server.app import open_federation
 from hyperderm_server.coordinator import Coordinator
-from hyperderm_simulation.preparation import deal_data
+from hyperderm_simulation.preparation import partition_data
 from hyperderm_simulation.runs import start_run
 from secure_aggregation.rig import Killed, Wires
 from support import tiny
@@ -22,7 +22,7 @@ QUICK = {"masking": True, "rounds": 1, "warm_start_steps": 2, "cores": 1}
 
 @pytest.fixture(scope="module")
 def data(synthetic_table):
-    return deal_data(tiny(data=synthetic_table))
+    return partition_data(tiny(data=synthetic_table))
 
 
 class Clinics(Wires):

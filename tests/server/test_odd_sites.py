@@ -10,13 +10,13 @@ from hyperderm.wire.requests import Train
 from hyperderm.wire.schema import Schema
 from hyperderm_client.site import Site
 from hyperderm_client.training.trainer import Trainer
-from hyperderm_simulation.preparation import deal_data
+from hyperderm_simulation.preparation import partition_data
 from support import tiny
 
 
 @pytest.fixture(scope="module")
-def dealt(synthetic_table):
-    return deal_data(tiny(data=synthetic_table))
+def partitioned(synthetic_table):
+    return partition_data(tiny(data=synthetic_table))
 
 
 def in_round(number, site, replace):
@@ -28,30 +28,30 @@ def in_round(number, site, replace):
 
 
 @pytest.mark.parametrize("freeze_batch_norm", [True, False])
-def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, dealt, freeze_batch_norm):
-    nevi = [s for s in dealt.samples if s.split == "train" and s.label == "nv"]
+def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, partitioned, freeze_batch_norm):
+    nevi = [s for s in partitioned.samples if s.split == "train" and s.label == "nv"]
     names = ["one image"] + ["one class"] * 9 + ["one over a batch"] * 5
     homes = dict(zip(nevi, names, strict=False))
-    samples = [s._replace(site=homes.get(s, "the rest")) for s in dealt.samples]
+    samples = [s._replace(site=homes.get(s, "the rest")) for s in partitioned.samples]
     plain = {"local_epochs": 1, "resample_power": 0, "batch_size": 4}
     run = begin(
-        data=dealt._replace(samples=samples), freeze_batch_norm=freeze_batch_norm, **plain
+        data=partitioned._replace(samples=samples), freeze_batch_norm=freeze_batch_norm, **plain
     ).train()
     assert [record.sites for record in run.folder.rounds()] == [sorted({*names, "the rest"})] * 3
     assert np.isfinite(run.weights).all()
 
 
-def test_a_site_with_one_image_can_train_alone(begin, dealt):
-    only = next(s for s in dealt.samples if s.split == "train")
-    seen = [s for s in dealt.samples if s is only or s.split == "test"]
-    run = begin(data=dealt._replace(samples=seen), centralized=True).train()
+def test_a_site_with_one_image_can_train_alone(begin, partitioned):
+    only = next(s for s in partitioned.samples if s.split == "train")
+    seen = [s for s in partitioned.samples if s is only or s.split == "test"]
+    run = begin(data=partitioned._replace(samples=seen), centralized=True).train()
     assert run.coordinator.finish().test.recall == {only.label: 1}
 
 
-def test_classes_missing_from_training_or_from_the_test(begin, dealt):
+def test_classes_missing_from_training_or_from_the_test(begin, partitioned):
     gaps = {("df", "train"), ("vasc", "test")}
-    samples = [s for s in dealt.samples if (s.label, s.split) not in gaps]
-    run = begin(data=dealt._replace(samples=samples), rounds=0).train()
+    samples = [s for s in partitioned.samples if (s.label, s.split) not in gaps]
+    run = begin(data=partitioned._replace(samples=samples), rounds=0).train()
     test = run.coordinator.finish().test
     assert "df" not in test.recall
     assert test.recall["vasc"] is None
@@ -60,8 +60,10 @@ def test_classes_missing_from_training_or_from_the_test(begin, dealt):
     assert test.n == sum(s.split == "test" and s.label != "df" for s in samples)
 
 
-def test_with_no_validation_images_the_last_round_is_kept(begin, dealt):
-    only_training = dealt._replace(samples=[s._replace(split="train") for s in dealt.samples])
+def test_with_no_validation_images_the_last_round_is_kept(begin, partitioned):
+    only_training = partitioned._replace(
+        samples=[s._replace(split="train") for s in partitioned.samples]
+    )
     result = begin(data=only_training).train().coordinator.finish()
     assert (result.best_round, result.test.n, result.test.accuracy) == (2, 0, None)
 

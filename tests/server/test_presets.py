@@ -1,7 +1,7 @@
 import pytest
 
 from hyperderm.settings import load_settings
-from hyperderm_simulation.preparation import deal_data
+from hyperderm_simulation.preparation import partition_data
 from inline import InlineRun
 
 NO_SHORTCUTS = {
@@ -32,9 +32,9 @@ def test_a_preset_has_its_papers_values_and_none_of_our_shortcuts(preset):
 
 
 def one_round(folder, settings, centralized, every):
-    dealt = deal_data(settings)
+    partitioned = partition_data(settings)
     changes = settings.changed(rounds=1).model_dump()
-    table, few = changes.pop("data"), dealt._replace(samples=dealt.samples[::every])
+    table, few = changes.pop("data"), partitioned._replace(samples=partitioned.samples[::every])
     run = InlineRun(folder, table, centralized=centralized, data=few, **changes).train()
     return run, run.folder.rounds()[1]
 

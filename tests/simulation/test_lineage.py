@@ -13,7 +13,7 @@ from hyperderm.metrics.evaluation import evaluate_file
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Settings
 from hyperderm_cli.score_table import show_result
-from hyperderm_simulation.preparation import deal_data, prepare
+from hyperderm_simulation.preparation import partition_data, prepare
 from hyperderm_simulation.runs import start_run
 from support import tiny
 
@@ -86,4 +86,4 @@ def test_the_scores_of_a_bare_model_and_of_its_heirs_say_that_it_cannot_tell(
 
 def test_training_alone_invents_no_site(finished_run, tmp_path):
     data = table_of(tmp_path, read_manifest(finished_run.manifest))
-    assert {s.site for s in deal_data(tiny(data=data), centralized=True).samples} == {"all"}
+    assert {s.site for s in partition_data(tiny(data=data), centralized=True).samples} == {"all"}

@@ -18,7 +18,7 @@ from hyperderm_cli import options
 from hyperderm_cli.terminal import show
 
 if TYPE_CHECKING:
-    from hyperderm.data.survey import Survey
+    from hyperderm.data.inventory import Inventory
 
 _SITES_SIDE_BY_SIDE = 5
 _EXAMPLES = 10
@@ -33,10 +33,10 @@ def inspect(
 ) -> None:
     """Show what the data holds, what would be left out and why. Trains nothing."""
     from hyperderm.data import Frame, load_dataset
+    from hyperderm.data.inventory import Inventory
     from hyperderm.data.splits.history import history_of
-    from hyperderm.data.survey import Survey
     from hyperderm.settings import load_settings
-    from hyperderm_simulation.partitions import deal
+    from hyperderm_simulation.partitions import assign_sites
 
     settings = load_settings(config, overrides or (), data=data, taxonomy=taxonomy)
     problems: list[str] = []
@@ -46,15 +46,15 @@ def inspect(
     )
     samples = dataset.samples
     try:
-        samples = deal(samples, settings) if samples else []
+        samples = assign_sites(samples, settings) if samples else []
     except InputError as error:
         problems.append(str(error))
-    survey = Survey.of(dataset, samples, problems)
+    inventory = Inventory.of(dataset, samples, problems)
 
     if as_json:
-        print(json.dumps(asdict(survey), indent=2))
+        print(json.dumps(asdict(inventory), indent=2))
     else:
-        for part in _parts(survey):
+        for part in _parts(inventory):
             show(part)
     for problem in problems:
         log.warning("A run would stop: %s", problem)
@@ -73,51 +73,53 @@ def _offer_starter(labels: Sequence[str]) -> None:
         log.info("%s lists these classes. Group them there, and give it with --taxonomy.", starter)
 
 
-def _parts(survey: "Survey") -> Iterator[Table | Text]:
-    split = "The data has its own split." if survey.own_split else "The split follows split_seed."
-    yield Text(f"{survey.images:,} usable images in {survey.groups:,} groups. {split}")
-    if survey.images:
-        yield _class_table(survey)
-    if survey.sites:
-        yield from _site_tables(survey)
-    if survey.duplicates:
-        yield _examples("Pictures stored more than once", survey.duplicates)
-    if survey.look_alikes:
-        yield _examples("Photographs that look like one lesion", survey.look_alikes)
+def _parts(inventory: "Inventory") -> Iterator[Table | Text]:
+    split = (
+        "The data has its own split." if inventory.own_split else "The split follows split_seed."
+    )
+    yield Text(f"{inventory.images:,} usable images in {inventory.groups:,} groups. {split}")
+    if inventory.images:
+        yield _class_table(inventory)
+    if inventory.sites:
+        yield from _site_tables(inventory)
+    if inventory.duplicates:
+        yield _examples("Pictures stored more than once", inventory.duplicates)
+    if inventory.look_alikes:
+        yield _examples("Photographs that look like one lesion", inventory.look_alikes)
     paths_by_reason = defaultdict(list)
-    for item in survey.left_out:
+    for item in inventory.left_out:
         paths_by_reason[item["reason"]].append([item["path"]])
     for reason, paths in paths_by_reason.items():
         yield _examples(f"Left out, {reason}", paths)
-    if not survey.left_out:
+    if not inventory.left_out:
         yield Text("Nothing is left out.")
 
 
-def _class_table(survey: "Survey") -> Table:
+def _class_table(inventory: "Inventory") -> Table:
     """The tree, with each class's images by split."""
-    table = _table("Class", ["Images", *survey.splits])
+    table = _table("Class", ["Images", *inventory.splits])
     shown: set[tuple[str, ...]] = set()
-    for name, path in survey.taxonomy.items():
+    for name, path in inventory.taxonomy.items():
         for depth in range(1, len(path)):
             if tuple(path[:depth]) not in shown:
                 shown.add(tuple(path[:depth]))
                 table.add_row(Text("  " * (depth - 1) + path[depth - 1], style="dim"))
-        by_split = [counts.get(name, 0) for counts in survey.classes_by_split.values()]
-        _add_counts(table, "  " * (len(path) - 1) + path[-1], [survey.classes[name], *by_split])
+        by_split = [counts.get(name, 0) for counts in inventory.classes_by_split.values()]
+        _add_counts(table, "  " * (len(path) - 1) + path[-1], [inventory.classes[name], *by_split])
     return table
 
 
-def _site_tables(survey: "Survey") -> Iterator[Table]:
-    sizes = _table("Site", ["Images", *survey.splits])
-    for site, counts in survey.splits_by_site.items():
-        _add_counts(sizes, site, [survey.sites[site], *counts.values()])
+def _site_tables(inventory: "Inventory") -> Iterator[Table]:
+    sizes = _table("Site", ["Images", *inventory.splits])
+    for site, counts in inventory.splits_by_site.items():
+        _add_counts(sizes, site, [inventory.sites[site], *counts.values()])
     yield sizes
-    sites = list(survey.sites)
+    sites = list(inventory.sites)
     for start in range(0, len(sites), _SITES_SIDE_BY_SIDE):
         some = sites[start : start + _SITES_SIDE_BY_SIDE]
         holdings = _table("Class", some)
-        for name in survey.classes:
-            _add_counts(holdings, name, [survey.classes_by_site[s].get(name, 0) for s in some])
+        for name in inventory.classes:
+            _add_counts(holdings, name, [inventory.classes_by_site[s].get(name, 0) for s in some])
         yield holdings
 
 

@@ -97,7 +97,7 @@ class DataSettings(Checked):
 
 
 class PartitionSettings(Checked):
-    """How one machine's data is dealt to simulated sites."""
+    """How one machine's data is partitioned among simulated sites."""
 
     partition: Literal["auto", "site", "equal", "dirichlet", "size"] = "auto"
     """`auto` is `site` if the data has that column, else `equal`."""

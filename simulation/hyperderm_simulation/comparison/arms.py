@@ -63,7 +63,7 @@ def trials_of(plan: Plan, samples: Sequence[Sample]) -> list[Trial]:
     for first, second in combinations(trials, 2):
         if first.federated.fingerprint == second.federated.fingerprint:
             raise InputError(
-                f"{first.variant.name} and {second.variant.name} deal the images alike; "
+                f"{first.variant.name} and {second.variant.name} partition the images alike; "
                 "drop one, or --set a partition that they apply to"
             )
     return trials
@@ -102,7 +102,7 @@ def _lone_arm(plan: Plan, site: str, settings: Settings, fold: Fold, sizes: Coun
 
 
 def _arm(plan: Plan, kind: Kind, site: str, settings: Settings, fold: Fold) -> Arm:
-    """The images stand for the partition's settings, as several of those can deal alike."""
+    """The images stand for the partition's settings, as several of those can give the same sites."""
     is_federated = kind == "federated"
     ignored = {"seed", *PartitionSettings.model_fields, *(() if is_federated else _ONLY_FEDERATED)}
     if not is_federated:

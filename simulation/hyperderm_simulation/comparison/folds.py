@@ -12,7 +12,7 @@ from hyperderm.data.splits.lots import Entrant, draw_splits, lot_of
 from hyperderm.errors import InputError
 from hyperderm.settings import Settings
 from hyperderm_simulation.comparison.plan import Plan
-from hyperderm_simulation.partitions import deal
+from hyperderm_simulation.partitions import assign_sites
 
 
 class Fold(NamedTuple):
@@ -22,11 +22,11 @@ class Fold(NamedTuple):
 
 
 def folds_of(plan: Plan, settings: Settings, samples: Sequence[Sample]) -> list[Fold]:
-    """Each with its images dealt to sites, which are the same in all folds."""
+    """Each with its images assigned to sites, which are the same in all folds."""
     if not plan.cross_validates:
-        return [Fold("", deal(samples, settings))]
-    dealt = deal([sample._replace(split="train") for sample in samples], settings)
-    samples = [s._replace(site=its.site) for s, its in zip(samples, dealt, strict=True)]
+        return [Fold("", assign_sites(samples, settings))]
+    partitioned = assign_sites([sample._replace(split="train") for sample in samples], settings)
+    samples = [s._replace(site=its.site) for s, its in zip(samples, partitioned, strict=True)]
     testable = [sample for sample in samples if sample.split == "test"]
     tests = _by_group(testable, plan.folds, settings) if plan.folds else _by_site(samples)
     return [Fold(name, _split(samples, tested, settings)) for name, tested in tests]

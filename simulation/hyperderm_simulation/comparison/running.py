@@ -20,7 +20,7 @@ from hyperderm_simulation.comparison.page import write_page
 from hyperderm_simulation.comparison.plan import Plan
 from hyperderm_simulation.comparison.tables import arm_name
 from hyperderm_simulation.engines.local import forking
-from hyperderm_simulation.preparation import DealtData, check_settings
+from hyperderm_simulation.preparation import PartitionedData, check_settings
 from hyperderm_simulation.runs import resume_run, start_run
 
 
@@ -125,7 +125,7 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
                 run,
                 arm,
                 seed,
-                DealtData(arm.samples, commission.taxonomy, history.moved(arm.samples)),
+                PartitionedData(arm.samples, commission.taxonomy, history.moved(arm.samples)),
             )
         except RunError as error:
             raise RunError(
@@ -136,7 +136,7 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
             raise
 
 
-def _finish(run: RunFolder, arm: Arm, seed: int, data: DealtData) -> None:
+def _finish(run: RunFolder, arm: Arm, seed: int, data: PartitionedData) -> None:
     if run.exists():
         resume_run(run)
     else:

@@ -85,7 +85,7 @@ def test_a_malformed_vary_shows_the_form(option):
         ({"vary": {"seed": [1, 2]}}, "--seeds"),
         ({"vary": {"split_seed": [1, 2]}}, "split"),
         ({"vary": {"backbone": ["test_resnet", "no_such_net"]}}, "no_such_net"),
-        ({"vary": {"clients": [2, 3]}}, "deal the images alike"),
+        ({"vary": {"clients": [2, 3]}}, "partition the images alike"),
         ({"vary": {"clients": [2, 999]}, "partition": "equal"}, "999 sites"),
         ({"vary": {"lr": [0.1, 0.2]}, "split_shares": [8, 0, 2]}, "validation images"),
         ({"split_shares": [8, 2, 0]}, "test images"),

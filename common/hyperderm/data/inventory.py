@@ -12,7 +12,7 @@ Counts = dict[str, int]
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
     """Plain values only: `dataclasses.asdict` gives the JSON."""
 
     images: int
@@ -34,10 +34,10 @@ class Survey:
     """Why a run would not start."""
 
     @classmethod
-    def of(cls, dataset: Dataset, dealt: Sequence[Sample], problems: list[str]) -> Self:
+    def of(cls, dataset: Dataset, partitioned: Sequence[Sample], problems: list[str]) -> Self:
         tree = dataset.taxonomy
         by_site, by_split = defaultdict(list), defaultdict(list)
-        for sample in sorted(dealt, key=lambda sample: sample.site):
+        for sample in sorted(partitioned, key=lambda sample: sample.site):
             by_site[sample.site].append(sample)
             by_split[sample.split].append(sample)
         by_site.pop("", None)
@@ -50,13 +50,13 @@ class Survey:
             counts = Counter(sample.split for sample in samples)
             return {split: counts[split] for split in SPLITS}
 
-        classes = classes_of(dealt)
+        classes = classes_of(partitioned)
         return cls(
-            images=len(dealt),
-            groups=len({sample.group for sample in dealt}),
+            images=len(partitioned),
+            groups=len({sample.group for sample in partitioned}),
             classes=classes,
             sites={site: len(samples) for site, samples in by_site.items()},
-            splits=splits_of(dealt),
+            splits=splits_of(partitioned),
             classes_by_site={site: classes_of(samples) for site, samples in by_site.items()},
             classes_by_split={split: classes_of(by_split[split]) for split in SPLITS},
             splits_by_site={site: splits_of(samples) for site, samples in by_site.items()},
