@@ -2,12 +2,11 @@
 
     python benchmarks/data_scale.py [COUNT ...]
 
-Writes differing copies of the synthetic pictures into a temporary folder. For each count it then
-starts two fresh processes, with an empty and a full cache. Each loads the data, deals it to 100
-sites and reads every picture.
+Writes that many synthetic pictures into a temporary folder. It then starts two fresh processes,
+with an empty and a full cache. Each loads the data, partitions it among 100 sites and reads every
+picture.
 """
 
-import csv
 import os
 import resource
 import sys
@@ -17,9 +16,6 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from hyperderm.data import Frame, Pictures, load_dataset
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.settings import Settings
@@ -27,23 +23,6 @@ from hyperderm_simulation.partitions import assign_sites
 
 SIDE = 32
 BATCH = 256
-
-
-def write_copies(folder: Path, count: int) -> Path:
-    """A table of `count` pictures, two to a lesion, named without their folder or extension."""
-    with write_synthetic(folder / "originals", side=SIDE).open() as file:
-        rows = list(csv.DictReader(file))
-    originals = [np.asarray(Image.open(folder / "originals" / row["image"])) for row in rows]
-    rng = np.random.default_rng(0)
-    (folder / "copies").mkdir()
-    lines = ["image,label,lesion_id"]
-    for number in range(count):
-        original = number // 2 % len(rows)
-        noise = rng.integers(0, 16, (SIDE, SIDE, 3), dtype=np.uint8)
-        Image.fromarray(originals[original] ^ noise).save(folder / f"copies/copy_{number}.jpg")
-        lines.append(f"copy_{number},{rows[original]['label']},{number // 2}")
-    (folder / "labels.csv").write_text("\n".join(lines))
-    return folder / "labels.csv"
 
 
 def measure(table: Path, count: int) -> tuple[float, float]:
@@ -65,7 +44,7 @@ def main(counts: list[int]) -> None:
     for count in counts:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["HYPERDERM_CACHE"] = str(Path(folder, ".cache"))
-            table = write_copies(Path(folder), count)
+            table = write_synthetic(Path(folder), count, side=SIDE)
             for cache in ("empty", "full"):
                 with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                     seconds, megabytes = fresh.submit(measure, table, count).result()

@@ -102,7 +102,7 @@ def _lone_arm(plan: Plan, site: str, settings: Settings, fold: Fold, sizes: Coun
 
 
 def _arm(plan: Plan, kind: Kind, site: str, settings: Settings, fold: Fold) -> Arm:
-    """The images stand for the partition's settings, as several of those can give the same sites."""
+    """The images stand for the partition's settings, as several of those can agree."""
     is_federated = kind == "federated"
     ignored = {"seed", *PartitionSettings.model_fields, *(() if is_federated else _ONLY_FEDERATED)}
     if not is_federated:
