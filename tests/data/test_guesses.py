@@ -39,7 +39,8 @@ PATIENT_HEADINGS = (
     "PatientNr; PID; case_id; subject; NHS number; Pat.-Nr.; Patienten-ID; Fallnummer; "
     "N° patient; Numéro de dossier; ID del paciente; NHC; Codice paziente; Patiëntnummer; "
     "Hospital No; Medical Record Number; Participant ID; anon_patient_id; Patient name; "
-    "personnummer; Prontuário; Hasta No; ID пациента; 患者ID; 환자번호"
+    "personnummer; Prontuário; Hasta No; ID пациента; 患者ID; 환자번호; "
+    "patient_uuid; patient_idx; MRN (hashed); PatID_new; Patient initials; Nº historia"
 )
 
 
@@ -109,7 +110,13 @@ def test_a_split_under_another_heading_is_not_dealt_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "sites", ["back,face,foot", "left forearm,head_neck,unknown", "Rücken,Gesicht,Fuß"]
+    "sites",
+    [
+        "back,face,foot",
+        "left forearm,head_neck,unknown",
+        "Rücken,Gesicht,Fuß",
+        "scapula,lumbar,pretibial",
+    ],
 )
 def test_parts_of_the_body_are_no_clinics(tmp_path, sites):
     path = with_column(tmp_path, "site", lambda n: sites.split(",")[n % 3])
@@ -216,6 +223,8 @@ def test_classes_of_any_name_are_read_with_a_table_of_their_patients(tmp_path, n
         ("list.csv", ",Foto,Art 0,a,nv 1,b,mel", r"no image column \(it has 'Foto', 'Art'\)"),
         ("list.csv", "room,dx north,nv south,mel", "no image column"),
         ("list.txt", "a.png,0 b.png,1", "no image column"),
+        ("list.txt", "a.png:0 b.png:1", "no image column"),
+        ("list.json", '{"a.png":"nv", "b.png":"mel"}', "format that is not read"),
         ("list.xls", "old", "format that is not read"),
     ],
 )

@@ -10,6 +10,7 @@ from hyperderm.data.decoding import examine
 from hyperderm.data.labels import Labels, NoClass
 from hyperderm.data.sample import Frame, LeftOut, Sample
 from hyperderm.data.sources import UNLISTED, Row
+from hyperderm.data.sources.folders import folders_of
 from hyperderm.data.splits.groups import Groups
 from hyperderm.data.splits.history import History
 from hyperderm.data.splits.ids import Identity, identify
@@ -116,16 +117,20 @@ class Screening:
         if not nothing_left and faults.total() / meant <= max_share:
             return
         [(reason, _)] = (faults or Counter(self._reasons.values())).most_common(1)
-        example = next(item.path for item in self.left_out if item.reason == reason)
-        cause = f"(mostly: {reason}, as {example})"
+        if reason == UNLISTED and 2 * faults["missing"] >= faults[UNLISTED]:
+            reason = "missing"  # the table's pictures have moved, and are counted twice
+        example = next(self._rows[n] for n, why in sorted(self._reasons.items()) if why == reason)
+        cause = f"(mostly: {reason}, as {example.path})"
         cure = "`hyperderm inspect` lists them"
         if reason == "missing":
             cure += "; if the images lie elsewhere, add --set images=FOLDER"
         elif reason == UNLISTED:
-            cure += (
-                "; to use only its rows, give the table as DATA, or to label by folder, "
-                "add --set columns.label=folder_1"
-            )
+            cure += "; to use only its rows, give the table as DATA"
+            if depth := len(folders_of(example.path, example.source)):
+                cure += (
+                    f", or if folders such as {example.path.parent.name!r} are the classes, "
+                    f"add --set columns.label=folder_{depth}"
+                )
         elif "stops short" in reason:
             cure += "; a lower diagnosis_depth keeps more"
         if nothing_left:

@@ -31,6 +31,11 @@ class Tables:
     other_files: list[Path] = field(default_factory=list)
     """In formats that hold data and are not read."""
 
+    @property
+    def are_known(self) -> bool:
+        """Whether the labels are a published set's or a run's, whose columns leave no doubt."""
+        return any(each.published or each.is_a_runs_list for each in self.labelled)
+
     def read(self, files: Iterable[Path], chosen: Chosen, *, runs: bool = False) -> list[Source]:
         """Keep the tables that give no labels, and return those that do."""
         labelled = []

@@ -21,14 +21,17 @@ _PATIENT = (
     "|participante?|teilnehmer|proband(en)?|person(en)?|individual|client|case|fall|caso?"
 )
 _NUMBER = (
-    "u?id|no|nr|nbr|nro|num|n[uo]m+e?ro?|number|n|[ck]ode?|c[oó]di(go|ce)|key|ref(erence)?|index"
-    "|identif\\w*|kennung|ziffer|name?|naam|nom(e|bre)?|hash|pseudonym|szam|номер|код|编号|号"
-    "|番号|번호|αριθμος|κωδικος"
+    "(uu|gu|u)?idx?|no|nr|nbr|nro|num|n[uo]m+e?ro?|number|n|[ck]ode?|c[oó]di(go|ce)|key|ref(erence)?|index"
+    "|identif\\w*|kennung|ziffer|name?|naam|nom(e|bre)?|hash(ed)?|pseudonym|initials|szam"
+    "|номер|код|编号|号|番号|번호|αριθμος|κωδικος"
 )
-_FILLER = "d[eoiu]l?|of|the|unique|anon\\w*?|pseudo|study|local|internal|hospital|clinic|dicom"
+_FILLER = (
+    "d[eoiu]l?|of|the|unique|anon\\w*?|pseudo|study|local|internal|hospital|clinic|dicom|new|old"
+    "|orig(inal)?|encrypted|source"
+)
 _RECORD = (
     "pid|ptid|mrn|e?mpi|ssn|nhs|nhi|chi|urn|uhid|bsn|ahv|svnr|kvnr|nhc|ipp|nip|nir|cpf|cpr|dni"
-    "|pesel|hetu|medicalrecord|socialsecurity|codicefiscale|prontuario|historiaclinica|dossier"
+    "|pesel|hetu|medicalrecord|socialsecurity|codicefiscale|prontuario|historia(clinica)?|dossier"
     "|cartella(clinica)?|versicherten|pseudonym|fodselsnummer|rodnecislo|usubjid"
     "|病历号|病案号|住院号|门诊号|カルテ番号"
 )
@@ -37,8 +40,8 @@ _PATIENT_HEADING = re.compile(
     "|(hospital|chart|record|unit|insurance)(no|nr|num|number)"
 )
 _ID_HEADING = re.compile(
-    f"({_NUMBER}|{_FILLER}|record|accession|encounter|visit|exam|initials|kurzel|dob|birthdate"
-    "|dateofbirth|geburtsdatum|surname|last|full|family|nach|lesione?|lasions?|group)+"
+    f"({_NUMBER}|{_FILLER}|record|accession|encounter|visit|exam|kurzel|dob|birthdate|mr|epd|donor"
+    "|dateofbirth|geburtsdatum|surname|last|full|family|nach|lesione?|lasions?|mole|group)+"
 )
 """These are ids only if their values repeat in many small groups."""
 _NO_ID_HEADING = re.compile(
@@ -64,16 +67,11 @@ def unused_columns(listing: Listing, tables: Tables, chosen: Chosen) -> str | No
     }
     if "split" not in chosen and not any(row.split for row in listing.rows):
         for name, cells in unused.items():
-            values = set(cells) - {""}
-            if 1 < len(values) < 10 and all(map(split_called, values)):
-                return (
-                    f"The column {name!r} looks like a split and is not in use. Use it with "
-                    f"{naming_option('split', name)}, or turn it off with "
-                    f"{naming_option('split', '')}"
-                )
+            if _are_splits(cells):
+                return _split_advice(f"The column {name!r}", name)
     if "patient_id" in chosen or any("patient_id" in each.chosen for each in tables.labelled):
         return None
-    is_known = any(each.published or each.is_a_runs_list for each in tables.labelled)
+    is_known = tables.are_known
     by_heading = (n for n in unused if _is_patient_heading(n))
     for name in by_heading:
         if _lacks_patients(unused[name], listing.rows):
@@ -95,9 +93,11 @@ def unused_columns(listing: Listing, tables: Tables, chosen: Chosen) -> str | No
 
 
 def unused_folders(listing: Listing, root: Path, tables: Tables, chosen: Chosen) -> str | None:
-    """What to say of a level of folders that looks like one folder for each patient."""
+    """What to say of a level of folders that looks like the split, or like the patients."""
     rows = [row for row in listing.rows if row.label.names]
-    if "patient_id" in chosen or any(row.patient or row.lesion for row in rows):
+    lacks_split = "split" not in chosen and not any(row.split for row in rows)
+    lacks_ids = "patient_id" not in chosen and not any(row.patient or row.lesion for row in rows)
+    if tables.are_known or not (lacks_split or lacks_ids):
         return None
     sizes = Counter(folders_of(row.path, root) for row in rows)
     classes = {name_key(name) for row in rows for name in row.label.names}
@@ -105,14 +105,20 @@ def unused_folders(listing: Listing, root: Path, tables: Tables, chosen: Chosen)
         counts: Counter[str] = Counter()
         for folders, size in sizes.items():
             counts[name_at(folders, level)] += size
+        if (column := f"folder_{level}") in listing.columns:
+            continue
         names = [name for name in counts if name_key(name) not in classes]
+        if lacks_split and _are_splits(names):
+            return _split_advice(f"The level of folders with {max(names)!r} in {root}", column)
         ids = [name for name in names if _PATIENT_FOLDER.fullmatch(_plain(name))]
-        if not tables.labelled and len(numbered := list(filter(_is_id, names))) >= _MANY:
+        numbered = list(filter(_is_id, names))
+        # A table's pictures may lie in numbered folders only to keep each folder small.
+        are_small = sum(counts[n] for n in numbered) <= _MOST_IMAGES_A_PATIENT * len(numbered)
+        if len(numbered) >= _MANY and (are_small or not tables.labelled):
             ids = numbered
-        is_named = f"folder_{level}" in listing.columns
-        if len(ids) > 1 and any(counts[name] > 1 for name in ids) and not is_named:
+        if lacks_ids and len(ids) > 1 and any(counts[name] > 1 for name in ids):
             subject = f"Folders such as {min(ids)!r} in {root} look like patients and are"
-            return _advice(subject, f"folder_{level}")
+            return _advice(subject, column)
     return None
 
 
@@ -135,6 +141,18 @@ def _advice(subject: str, name: str) -> str:
         f"{subject} not in use, so one patient could be in both training and test. Group with "
         f"{naming_option('patient_id', name)}, or turn this off with "
         f"{naming_option('patient_id', '')}"
+    )
+
+
+def _are_splits(names: Sequence[str]) -> bool:
+    values = set(names) - {""}
+    return 1 < len(values) < 10 and all(map(split_called, values))
+
+
+def _split_advice(subject: str, name: str) -> str:
+    return (
+        f"{subject} looks like a split and is not in use. Use it with "
+        f"{naming_option('split', name)}, or turn it off with {naming_option('split', '')}"
     )
 
 

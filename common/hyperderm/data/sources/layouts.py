@@ -13,6 +13,7 @@ from hyperderm.data.sources.columns import (
     no_such_column,
 )
 from hyperderm.data.sources.discovery import Tables, splits_by_name, tables_beside, tables_in
+from hyperderm.data.sources.doubtful_ids import doubtful_ids
 from hyperderm.data.sources.folders import ClassFolders, folder_levels, read_folder_columns
 from hyperderm.data.sources.ids import say_grouping, unused_columns, unused_folders
 from hyperderm.data.sources.leftovers import (
@@ -24,7 +25,7 @@ from hyperderm.data.sources.leftovers import (
 )
 from hyperderm.data.sources.listing import Listing, Row
 from hyperderm.data.sources.locate import Locator
-from hyperderm.data.sources.overlooked import check_nothing_is_overlooked
+from hyperderm.data.sources.overlooked import check_guessed_labels, check_nothing_is_overlooked
 from hyperderm.data.sources.source import Source, read_source
 from hyperderm.data.sources.table import NoHeader
 from hyperderm.errors import InputError, refuse
@@ -56,6 +57,9 @@ def list_images(
     if tables.labelled:
         listing = _list_tables(tables.labelled, folder, locator)
         note_packed(listing.rows, locator)
+        for source in (each for each in tables.labelled if each.guesses_labels):
+            paths = [row.path for row in listing.rows]
+            check_guessed_labels(source, ClassFolders(root, paths, settings))
     else:
         listing = _list_class_folders(tables, folder, locator, settings)
     if not listing.rows:
@@ -67,8 +71,11 @@ def list_images(
             raise no_such_column(data, name, list(listing.columns))
     if "site" not in chosen:
         drop_body_sites(listing, stop)
-    doubt = unused_columns(listing, tables, chosen) or unused_folders(listing, root, tables, chosen)
-    if doubt:
+    if doubt := (
+        unused_columns(listing, tables, chosen)
+        or unused_folders(listing, root, tables, chosen)
+        or doubtful_ids(listing, tables, chosen)
+    ):
         stop(doubt)
     say_grouping(listing)
     if data.is_dir() and tables.labelled:

@@ -49,6 +49,12 @@ class Source(NamedTuple):
         return start if start.is_dir() else folder
 
     @property
+    def guesses_labels(self) -> bool:
+        """Whether neither the user, a set's description nor the heading `label` gives them."""
+        is_named = "label" in self.chosen or "label" in map(column_key, self.table.header)
+        return not (self.published or is_named)
+
+    @property
     def is_predicted(self) -> bool:
         first = next((label.names[-1] for label in self.labels or [] if label.names), None)
         return f"p_{first}" in self.table.header

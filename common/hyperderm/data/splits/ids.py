@@ -11,7 +11,7 @@ from hyperderm.storage.text_files import name_key
 
 _LONG_ID_DIGITS = 5
 _WITH_DECIMALS = re.compile(r"(\d+)[.,]00?")
-_IN_DIGIT_GROUPS = re.compile(r"\d+([ ,.']\d{3,})+")
+_IN_DIGIT_GROUPS = re.compile(r"\d+([ ,.']\d{3,})+|(\d[ ./-]?){9,}")
 _ROUNDED = re.compile(r"\d[.,]\d{1,9}e\+\d\d", re.IGNORECASE)
 _WORDS_AND_NUMBERS = re.compile(r"\d+|[^\W\d_]+")
 
