@@ -93,7 +93,7 @@ def test_a_runs_own_list_of_images_stops_nothing(tmp_path):
     samples = load(with_column(tmp_path, "patient", lambda n: n // 2)).samples
     (tmp_path / "run").mkdir()
     write_manifest(tmp_path / "run/images.csv", samples)
-    again = load(tmp_path / "run/images.csv")
+    again = load(tmp_path / "run/images.csv", split_shares=(1, 0, 0))
     assert by_name(again, "split") == {sample.path.stem: sample.split for sample in samples}
 
 

@@ -15,7 +15,7 @@ def test_class_folders(tmp_path):
     assert by_name(dataset) == {"a": "mel", "b": "mel", "c": "nv"}
     assert reasons(dataset) == {
         "stray": "unlabelled: not in a class folder",
-        "phone": "not a JPEG, PNG, TIFF, BMP or WebP image",
+        "phone": "not a JPEG, PNG, TIFF, BMP, WebP, HEIC, AVIF or DICOM image",
     }
     assert not dataset.has_own_split
 

@@ -52,7 +52,9 @@ def test_a_grandchild_keeps_the_splits_of_images_that_its_parent_lacked(
     }
 
 
-def test_evaluate_scores_nothing_that_shaped_the_model(finished_run, synthetic_table, tmp_path):
+def test_evaluate_scores_nothing_that_shaped_the_model(
+    finished_run, synthetic_table, tmp_path, monkeypatch
+):
     found, own = (
         evaluate_file(finished_run.model, Settings(data=synthetic_table)),
         finished_run.result(),
@@ -64,6 +66,7 @@ def test_evaluate_scores_nothing_that_shaped_the_model(finished_run, synthetic_t
     copies = [sample._replace(path=tmp_path / f"{n}.png") for n, sample in enumerate(trained)]
     for sample, copy in zip(trained, copies, strict=True):
         Image.open(sample.path).transpose(Image.Transpose.ROTATE_90).save(copy.path)
+    monkeypatch.setenv("HYPERDERM_CACHE", str(tmp_path / "cache"))  # as after an upgrade
     with pytest.raises(InputError, match="trained or validated on all of these"):
         evaluate_file(finished_run.path, Settings(data=table_of(tmp_path, copies, "test")))
 

@@ -1,12 +1,14 @@
 """`splits.safetensors`: the split of every image that a run or its ancestors have held."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from hyperderm.data.manifest import read_manifest
 from hyperderm.data.sample import Sample, Split, split_named
+from hyperderm.errors import InputError
 from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import (
     MANIFEST_FILE_NAME,
@@ -39,6 +41,8 @@ class History:
     """By the file's digest. Images that have left the data stay here."""
     complete: bool = True
     """False if some ancestor was a bare model file, whose images nobody knows."""
+    manifests: tuple[Path, ...] = field(default=(), compare=False)
+    """The runs' lists of images, which say where the files lay. Not stored."""
 
     def then(self, later: "History") -> "History":
         """Both histories. What was once trained on stays a training image."""
@@ -46,7 +50,15 @@ class History:
         for digest, record in later.records.items():
             trained = digest in records and records[digest].split == "train"
             records[digest] = record._replace(split="train") if trained else record
-        return History(records, self.complete and later.complete)
+        return History(records, self.complete and later.complete, self.manifests + later.manifests)
+
+    def files_of(self, digests: Collection[str]) -> set[Path]:
+        """Where these images lay, as far as the lists still say."""
+        files: set[Path] = set()
+        for manifest in self.manifests:
+            with suppress(InputError):
+                files |= {s.path for s in read_manifest(manifest) if s.digest in digests}
+        return files
 
     def moved(self, samples: Iterable[Sample]) -> "History":
         """After a run that put some of these images in other splits, as a fold does."""
@@ -78,6 +90,7 @@ def history_of(models: Iterable[Path | None], _children: frozenset[Path] = froze
             history = history.then(_from_format_1(folder, _children | {folder}))
         else:
             history = history.then(History(complete=False))
+        history = history.then(History(manifests=(folder / MANIFEST_FILE_NAME,)))
     return history
 
 
