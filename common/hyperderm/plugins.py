@@ -4,12 +4,15 @@ A name is only ever looked up among what this process has registered or this mac
 So neither a request nor a model file can make it import anything else.
 """
 
+import io
 import pickle
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
@@ -72,8 +75,12 @@ class Registry(Generic[Kind]):
             @STRATEGIES.register("median")
             class Median(Strategy): ...
         """
+        if not isinstance(name, str):
+            raise InputError(f'give the {self.setting} a name, as in register("my_idea")')
 
         def add(plugin: Plugin) -> Plugin:
+            if not isinstance(plugin, type):
+                raise InputError(f"the {self.setting} '{name}' must be a class")
             if not _is_ours(plugin):
                 self._check(name, plugin)
             self._classes[name] = plugin
@@ -179,14 +186,23 @@ def pack(settings: BaseModel) -> bytes:
     """The chosen plug-ins, for a child process, which cannot import a script or a notebook."""
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> object:
+            """Code that says `torch` and `.classes` brings along the odd module `torch.classes`."""
+            if isinstance(value, ModuleType) and type(value) is not ModuleType:
+                return import_module, (value.__name__,)
+            return super().reducer_override(value)
+
     plugins = [(each.group, name, each[name]) for each, name in chosen(settings)]
+    packed = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps([each for each in plugins if not _is_ours(each[2])]))
+        Pickler(packed).dump([each for each in plugins if not _is_ours(each[2])])
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(
             f"a plug-in cannot be sent to the site processes ({error}); "
             "open files and locks inside its methods, or move it to a module"
         ) from error
+    return packed.getvalue()
 
 
 def unpack(packed: bytes) -> None:

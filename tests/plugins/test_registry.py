@@ -1,17 +1,21 @@
 """Names, entry points, and the settings that a plug-in brings."""
 
+import pickle
 import threading
 
 import pytest
+import torch
 from pydantic import Field
 
 from hyperderm.errors import InputError
+from hyperderm.network.heads import Head
 from hyperderm.plugins import HEADS, STRATEGIES, PluginSettings, pack, plugin_values
 from hyperderm.settings import Architecture, Recipe, load_settings
 from hyperderm.settings.loading import to_yaml
 from hyperderm.strategies import Strategy
 from hyperderm.strategies.fedprox import FedProx
 from hyperderm_simulation.comparison.plan import make_plan
+from prediction.models import TREE
 
 
 class Trimmed(Strategy):
@@ -79,6 +83,8 @@ def declaring(parent=Strategy, **fields):
         ("mine", declaring(pace=Field()), "'pace' needs a default"),
         ("mine", type("Mine", (Strategy,), {"Settings": dict}), "subclass of PluginSettings"),
         ("mine", type("Mine", (), {}), "subclass of Strategy"),
+        ("mine", lambda recipe: Strategy(recipe), "must be a class"),
+        (Trimmed, None, "give the strategy a name"),
     ],
 )
 def test_a_plugin_that_could_not_work_is_refused_at_once(name, plugin, message):
@@ -107,6 +113,16 @@ def test_what_cannot_reach_the_site_processes_is_refused():
     STRATEGIES.register("mine")(type("Mine", (Strategy,), {"lock": threading.Lock()}))
     with pytest.raises(InputError, match="cannot be sent to the site processes"):
         pack(load_settings(strategy="mine"))
+
+
+def test_a_class_that_names_one_of_torchs_odd_modules_reaches_the_site_processes():
+    @HEADS.register("mine")
+    class Mine(Head):
+        def forward(self, features):
+            return torch.ones(len(self.taxonomy.classes)), torch.backends.cudnn.enabled
+
+    (_, _, copy), *_ = pickle.loads(pack(load_settings(method="mine")))
+    assert len(copy(1, None, TREE)(None)[0]) == len(TREE.classes)
 
 
 def test_a_broken_package_stops_only_those_who_choose_it(tmp_path, monkeypatch):
