@@ -9,13 +9,14 @@ from torch import nn
 
 from hyperderm import load
 from hyperderm.errors import InputError
-from hyperderm.network import Backbone, Batch
+from hyperderm.network import Backbone, Batch, Network
+from hyperderm.network.flat import FlatWeights
 from hyperderm.plugins import BACKBONES, PluginSettings
 from hyperderm.prediction.export import to_onnx
-from hyperderm.settings import Architecture
+from hyperderm.settings import Architecture, Recipe
 from hyperderm.storage.model_file import read_model
 from inline import InlineRun
-from prediction.models import random_pictures, untrained
+from prediction.models import TREE, random_pictures, untrained
 from support import CHECKOUT
 
 
@@ -96,6 +97,21 @@ def test_the_manuals_head_learns_on_the_manuals_backbone(tmp_path, synthetic_tab
     own = {"method": "perceptron", "units": 16, "backbone": "small_cnn", "channels": 12}
     run = InlineRun(tmp_path, synthetic_table, rounds=1, warm_start_steps=60, **own).train()
     assert run.folder.rounds()[-1].val.balanced_accuracy > 0.7
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_modules_batch_norm_over_vectors_learns_unless_it_is_frozen(frozen):
+    @BACKBONES.register("normed")
+    class Normed(Flat):
+        def __init__(self, architecture):
+            super().__init__(architecture)
+            self.out = nn.Sequential(self.out, nn.BatchNorm1d(700))
+
+    recipe = Recipe(backbone="normed", image_size=32, frozen_stages=0, freeze_batch_norm=frozen)
+    network = Network(Backbone(recipe), TREE)
+    running = FlatWeights.for_training(network, recipe).running
+    assert running.stop - running.start == (0 if frozen else 2 * 700)
+    assert network.backbone.model.out[1].weight.requires_grad is not frozen
 
 
 def test_weights_come_from_the_modules_own_file(tmp_path):

@@ -6,13 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from hyperderm.network.backbone import Backbone, Maps
+from hyperderm.network.backbone import Backbone, BatchNorm, Maps
 from hyperderm.network.batch import Batch
 from hyperderm.network.heads import create_head
 from hyperderm.settings import Recipe
 from hyperderm.taxonomy import Taxonomy
-
-BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
 
 
 class Outputs(NamedTuple):
@@ -69,15 +67,16 @@ class Network(nn.Module):
             self.backbone.freeze(recipe.frozen_stages)
         else:
             self.backbone.requires_grad_(False)
+        norms = self.backbone.batch_norms()
         for layer in self.backbone.modules():
-            is_norm = isinstance(layer, nn.BatchNorm2d)
+            is_norm = layer in norms
             is_depthwise = isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels
             if (is_norm and recipe.freeze_batch_norm) or (is_depthwise and recipe.freeze_depthwise):
                 layer.requires_grad_(False)
 
     def learning_batch_norms(self) -> list[BatchNorm]:
         """The BatchNorm layers whose running statistics follow the training data."""
-        in_backbone = [each for each in self.backbone.modules() if isinstance(each, nn.BatchNorm2d)]
+        in_backbone = self.backbone.batch_norms()
         in_head = [each for each in self.head.modules() if isinstance(each, BatchNorm)]
         return [*(each for each in in_backbone if trainable(each.parameters())), *in_head]
 

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hyperderm.network import Network
+from hyperderm.network.backbone import BatchNorm
 from hyperderm.network.heads import LossInputs
-from hyperderm.network.network import BatchNorm
 from hyperderm.settings import Settings
 from hyperderm.training.sampling import drawn_prior
 from hyperderm_server.head_fitting.discriminant import Discriminant, Gaussians, discriminant

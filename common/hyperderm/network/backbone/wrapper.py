@@ -14,6 +14,8 @@ from hyperderm.network.backbone.weights import as_safetensors
 from hyperderm.network.batch import Batch
 from hyperderm.settings import Architecture
 
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
+
 
 class Maps(NamedTuple):
     """What a backbone makes of pictures. Each map is N x C x H x W."""
@@ -98,6 +100,11 @@ class Backbone(nn.Module):
                 return maps[-1].flatten(1).float()
             case _:
                 return torch.cat([spatial_mean(each).float() for each in maps], dim=1)
+
+    def batch_norms(self) -> list[BatchNorm]:
+        """timm's 1-d layers keep their statistics: stored checkpoints are laid out without them."""
+        layers = [each for each in self.modules() if isinstance(each, BatchNorm)]
+        return [each for each in layers if isinstance(each, nn.BatchNorm2d) or not self._is_timm]
 
     def weights_file(self) -> bytes:
         """The content of a `.safetensors` file that the setting `weights` takes."""
