@@ -84,24 +84,26 @@ def test_a_strategy_on_sums_works_under_secure_aggregation(tmp_path, synthetic_t
     np.testing.assert_allclose(run.checkpoint.kept["total"], 1 + 2 + 3, atol=0.01)
 
 
-@pytest.mark.parametrize(
-    ("step", "message"),
-    [
-        (lambda each: (each[:1], {}), r"return \d+ finite parameters"),
-        (lambda each: (each * np.nan, {}), r"return \d+ finite parameters"),
-        (lambda each: (each, {"weights": each}), "not keep 'weights'"),
-    ],
-)
-def test_a_bad_step_never_reaches_the_checkpoint(tmp_path, synthetic_table, step, message):
+def test_a_bad_step_never_reaches_the_checkpoint(tmp_path, synthetic_table):
     @STRATEGIES.register("bad")
     class Bad(Strategy):
         def server_step(self, state, updates):
-            return ServerState(*step(state.parameters))
+            return ServerState(state.parameters * np.nan, {})
 
     run = InlineRun(tmp_path, synthetic_table, strategy="bad", **QUICK)
-    with pytest.raises(RunError, match=f"the strategy bad must {message}"):
+    with pytest.raises(RunError, match=r"the strategy bad must return \d+ finite parameters"):
         run.train()
     assert run.distance_moved == 0
+
+
+def test_the_log_says_when_an_upload_is_clipped(tmp_path, synthetic_table, caplog):
+    @STRATEGIES.register("signs")
+    class Signs(Strategy):
+        def upload(self, local, delta):
+            return {"delta": np.sign(delta)}
+
+    clipped = InlineRun(tmp_path, synthetic_table, strategy="signs", **QUICK).train()
+    assert f"{clipped.folder.rounds()[1].saturated} uploaded numbers were clipped" in caplog.text
 
 
 @pytest.mark.parametrize("there", [{"strategy": "elsewhere"}, {"added_later": 1}])

@@ -12,6 +12,7 @@ from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.network.inference import class_numbers
 from hyperderm.plugins import STRATEGIES
 from hyperderm.strategies import LocalRound
+from hyperderm.strategies.checks import checked_upload
 from hyperderm.training.seeds import derive_seed
 from hyperderm.wire.requests import Train
 from hyperderm.wire.schema import Answer
@@ -53,12 +54,8 @@ def train_round(
     )
     trained = trainer.train(Pictures(samples, Frame.of(recipe)), labels, steps, strategy, local)
     end = flat.read()
-    uploads = strategy.upload(local, end[flat.trained] - start[flat.trained])
-    if uploads.keys() != request.scales.keys() or local.kept.keys() != {*strategy.site_keeps}:
-        raise ValueError(
-            f"{recipe.strategy} uploads {list(uploads)} and keeps {list(local.kept)}, but declares "
-            f"{list(request.scales)} in upload_bounds and {list(strategy.site_keeps)} in site_keeps"
-        )
+    delta = end[flat.trained] - start[flat.trained]
+    uploads = checked_upload(strategy, local, delta, request.scales)
 
     images = trained.images
     encoded = {name: scale.encode(uploads[name], images) for name, scale in request.scales.items()}

@@ -71,9 +71,16 @@ class FlowerStrategy(strategy.Strategy):
         sums = aggregate.statistics()
         images = float(sums["images"])
         means = {name: float(sums[name]) / images for name in ("loss", "accuracy") if images}
+        if saturated := int(sums["saturated"]):
+            log.warning(
+                "Round %d: %d uploaded numbers were clipped to the upload_bounds of %s.",
+                server_round,
+                saturated,
+                self._settings.strategy,
+            )
         metrics = TrainingMetrics(
             steps=int(sums["steps"]),
-            saturated=int(sums["saturated"]),
+            saturated=saturated,
             lr_factor=lr_factor(self._settings, server_round, self._run_state.plateau),
             scores=TrainingScores(**means),
             faults=aggregate.faults,

@@ -7,9 +7,9 @@ import numpy as np
 from flwr.app import Array, ArrayRecord
 from numpy.typing import NDArray
 
-from hyperderm.errors import RunError
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.strategies import ServerState, SiteUpdate, Strategy, Updates
+from hyperderm.strategies.checks import checked_server_step
 from hyperderm.wire.requests import Train
 from hyperderm_server.aggregation.exchange import Aggregate
 
@@ -69,16 +69,7 @@ def next_state(
     )
     weights = before.weights.copy()
     given = ServerState(weights[flat.trained], before.kept)
-    parameters, kept = strategy.server_step(given, updates)
-    if np.shape(parameters) != given.parameters.shape or not np.isfinite(parameters).all():
-        raise RunError(
-            f"the strategy {request.recipe.strategy} must return {len(given.parameters)} finite "
-            f"parameters, and did not in round {request.round}; mend its server_step"
-        )
-    if taken := kept.keys() & {"weights", "best_weights"}:  # a checkpoint's own arrays
-        raise RunError(
-            f"the strategy {request.recipe.strategy} must not keep '{min(taken)}'; rename it"
-        )
+    parameters, kept = checked_server_step(strategy, given, updates)
     weights[flat.trained], weights[flat.running] = parameters, sums["running"] / images
     return TrainingState(weights, kept, last_counted)
 
