@@ -99,13 +99,13 @@ def strike(monkeypatch, victims, number):
         header = from_content(message.content).header
         is_training = message.metadata.message_type == "train"
         if is_training and (header["site"], header["request"]["round"]) in victims:
-            doomed[self._line] = self._process.pid
+            doomed[self._socket] = self._process.pid
         return answer(self, message, deadline_s)
 
-    def send_to_the_struck(line, value):
-        if line in doomed:
-            os.kill(doomed.pop(line), number)
-        send(line, value)
+    def send_to_the_struck(connection, value):
+        if connection in doomed:
+            os.kill(doomed.pop(connection), number)
+        send(connection, value)
 
     send, doomed = site_process._send, {}
     monkeypatch.setattr(SiteProcess, "answer", struck)

@@ -13,6 +13,7 @@ from zipfile import ZipFile
 
 import pytest
 
+from hyperderm.data.manifest import read_manifest
 from support import CHECKOUT, tiny_options
 
 pytestmark = pytest.mark.long
@@ -80,6 +81,7 @@ def run_the_main_job(home, packages, tmp_path, *preset):
     assert not re.search("Warning|leaked|Traceback", done.stderr), done.stderr
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     print(result["versions"])
-    assert result["test"]["n"] == 80
+    splits = [sample.split for sample in read_manifest(tmp_path / "run" / "images.csv")]
+    assert result["test"]["n"] == splits.count("test") > 50
     assert (tmp_path / "run" / "report.html").exists()
     return result["test"]
