@@ -58,6 +58,13 @@ def test_a_tables_paths_may_hold_its_split(tmp_path):
     assert {row.split for row in listed(path, columns=off)} == {None}
 
 
+def test_a_column_dataset_of_splits_gives_no_clinics_in_a_table_like_ham10000s(tmp_path):
+    path = table(tmp_path, "image_id,dx,dataset a.png,nv,train b.png,mel,test")
+    named, _ = offers(path, "'dataset' looks like a split")
+    rows = listed(path, columns=named)
+    assert [(row.site, row.split) for row in rows] == [("", "train"), ("", "test")]
+
+
 def test_a_patient_named_only_in_the_first_of_their_rows_stops(tmp_path):
     path = with_column(tmp_path, "patient", lambda n: "" if n % 3 else n)
     [unknown] = offers(path, "row 3: 'patient' is empty here")

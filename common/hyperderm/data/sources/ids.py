@@ -9,7 +9,7 @@ from pathlib import Path
 from hyperderm.data.sources.columns import Chosen, column_key, naming_option
 from hyperderm.data.sources.discovery import Tables
 from hyperderm.data.sources.folders import folders_of, name_at
-from hyperderm.data.sources.listing import PLACEHOLDERS, Listing, Row, split_called
+from hyperderm.data.sources.listing import PLACEHOLDERS, Listing, Row, are_splits
 from hyperderm.progress import log
 from hyperderm.settings.schema import Column
 from hyperderm.storage.text_files import name_key
@@ -67,7 +67,7 @@ def unused_columns(listing: Listing, tables: Tables, chosen: Chosen) -> str | No
     }
     if "split" not in chosen and not any(row.split for row in listing.rows):
         for name, cells in unused.items():
-            if _are_splits(cells):
+            if are_splits(cells):
                 return _split_advice(f"The column {name!r}", name)
     if "patient_id" in chosen or any("patient_id" in each.chosen for each in tables.labelled):
         return None
@@ -108,7 +108,7 @@ def unused_folders(listing: Listing, root: Path, tables: Tables, chosen: Chosen)
         if (column := f"folder_{level}") in listing.columns:
             continue
         names = [name for name in counts if name_key(name) not in classes]
-        if lacks_split and _are_splits(names):
+        if lacks_split and are_splits(names):
             return _split_advice(f"The level of folders with {max(names)!r} in {root}", column)
         ids = [name for name in names if _PATIENT_FOLDER.fullmatch(_plain(name))]
         numbered = list(filter(_is_id, names))
@@ -142,11 +142,6 @@ def _advice(subject: str, name: str) -> str:
         f"{naming_option('patient_id', name)}, or turn this off with "
         f"{naming_option('patient_id', '')}"
     )
-
-
-def _are_splits(names: Sequence[str]) -> bool:
-    values = set(names) - {""}
-    return 1 < len(values) < 10 and all(map(split_called, values))
 
 
 def _split_advice(subject: str, name: str) -> str:

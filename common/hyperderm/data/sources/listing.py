@@ -125,6 +125,11 @@ def split_called(name: str) -> Split | None:
     return _SPLIT_WORDS.get(re.sub(r" ?(set|data|images|dir)$", "", name_key(name)))
 
 
+def are_splits(names: Sequence[str]) -> bool:
+    values = set(names) - {""}
+    return 1 < len(values) < 10 and all(map(split_called, values))
+
+
 def split_mentioned(name: str) -> Split | None:
     """The split in a file's path, such as `ISIC2018_Task3_Test_GroundTruth`."""
     return next(filter(None, map(_SPLIT_WORDS.get, re.findall("[a-z]+", name.lower()))), None)

@@ -19,6 +19,7 @@ from hyperderm.data.sources.columns import (
     labels_along,
     one_hot_labels,
 )
+from hyperderm.data.sources.listing import are_splits
 from hyperderm.data.sources.published import PublishedSet, set_with_header, set_without_header
 from hyperderm.data.sources.table import Table, read_table
 from hyperderm.errors import InputError
@@ -91,6 +92,8 @@ def _as_described(table: Table, published: PublishedSet, own: Chosen) -> Source:
         for column, name in published.columns.items()
         if not find_heading(table, column, own) or (column == "site" and not name)
     }
+    if are_splits(cells_of(table, column_key(defaults.get("site", ""))) or []):
+        defaults.pop("site", None)  # A table of one's own, whose `dataset` is train or test.
     chosen = {**defaults, **own}
     added = set(map(column_key, table.header)) - set(map(column_key, published.headings.split()))
     if "label" in own or added & {*keys_for("label", {}), "diagnosis1"}:
