@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 from graphlib import TopologicalSorter
 
@@ -15,7 +14,8 @@ from deployment.namespaces import Network, needs_namespaces
 from hyperderm.run.folder import RunFolder
 from support import CHECKOUT, SCRIPTS, tiny_options
 
-pytestmark = needs(shutil.which("docker-compose"), "docker-compose")
+VERSION = subprocess.getoutput("docker-compose version --short")
+pytestmark = needs(re.match(r"v?(?!1\.)\d+\.", VERSION), "docker-compose, version 2 or later")
 SITES = ["a", "b", "c", "d"]
 CONTAINER_PATH = re.compile(r"(?<!\S)/(?=(kits?|data|demo|state|project)\b)")
 
