@@ -72,7 +72,7 @@ def test_a_module_trains_with_its_own_settings_and_frozen_parameters(tmp_path, s
     assert load(tmp_path).predict(random_pictures(1), explain=True)[0].heat_map.shape == (15, 15)
 
     del BACKBONES._classes["two_stages"]
-    with pytest.raises(InputError, match=r"needs a plug-in: .* backbone 'two_stages'"):
+    with pytest.raises(InputError, match=r"needs a plug-in; .* backbone 'two_stages'"):
         load(tmp_path)
 
 

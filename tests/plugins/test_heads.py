@@ -97,7 +97,7 @@ def test_a_model_names_the_plugin_that_it_lacks_or_that_has_changed(tmp_path):
     with pytest.raises(InputError, match="does not fit the method perceptron"):
         load(file)
     del HEADS._classes["perceptron"]
-    with pytest.raises(InputError, match="needs a plug-in: no method named 'perceptron'"):
+    with pytest.raises(InputError, match="register it first: no method named 'perceptron'"):
         load(file)
 
 

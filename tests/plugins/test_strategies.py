@@ -22,9 +22,10 @@ from hyperderm.wire.packet import Packet, bundle, from_content, to_content
 from hyperderm.wire.requests import Train
 from hyperderm_server.deployment.jobs.submission import submit_run
 from hyperderm_simulation import simulate
+from hyperderm_simulation.preparation import prepare
 from inline import InlineGrid, InlineRun
 from processes import loopback_only, running
-from support import CHECKOUT, TINY, tiny, tiny_options
+from support import CHECKOUT, TINY, hyperderm, tiny, tiny_options
 
 EXAMPLES = CHECKOUT / "examples"
 QUICK = {"rounds": 1, "warm_start": False}
@@ -94,6 +95,13 @@ def test_a_bad_step_never_reaches_the_checkpoint(tmp_path, synthetic_table):
     with pytest.raises(RunError, match=r"the strategy bad must return \d+ finite parameters"):
         run.train()
     assert run.distance_moved == 0
+
+
+@pytest.mark.long
+def test_the_command_says_how_to_go_on_with_a_scripts_strategy(median, tmp_path, synthetic_table):
+    prepare(RunFolder(tmp_path), tiny(data=synthetic_table, strategy="median"), "local")
+    said = hyperderm("resume", tmp_path, status=2).stderr
+    assert "'median'" in said and "hyperderm_simulation.resume(path)" in said
 
 
 def test_the_log_says_when_an_upload_is_clipped(tmp_path, synthetic_table, caplog):

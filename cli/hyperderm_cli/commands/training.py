@@ -64,6 +64,18 @@ def resume(
     ] = None,
 ) -> None:
     """Go on with an interrupted run or comparison, from its last finished round."""
+    from hyperderm.plugins import NotInstalled
+
+    try:
+        _resume(run, overrides)
+    except NotInstalled as error:
+        raise NotInstalled(
+            f"{error}\nIf your script registers it, go on from there: "
+            "call hyperderm_simulation.resume(path), or compare with the same out"
+        ) from error
+
+
+def _resume(run: Path, overrides: list[str] | None) -> None:
     from hyperderm.run.folder import RunFolder
     from hyperderm_cli.score_table import show_result
     from hyperderm_simulation.comparison.folder import ComparisonFolder

@@ -32,7 +32,8 @@ def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
     values = {}
     for key, value in (settings.model_extra or {}).items():
         if key in FOLDED:
-            raise InputError(FOLDED[key])
+            cure = "" if key == "compress_updates" else ", or set plain_training=true"
+            raise InputError(f"{FOLDED[key]}; leave it out{cure}")
         if not (owner := next(owners(key, settings), None)):
             known = chain(fields, *(each.model_fields for *_, each in _declarations(settings)))
             raise InputError(f"unknown setting '{key}'{suggestion(key, known)}")

@@ -55,7 +55,7 @@ def read_model(path: Path) -> TrainedModel:
         network = Network(Backbone(architecture), card.taxonomy)
     except NotInstalled as error:
         raise NotInstalled(
-            f"{path} needs a plug-in: {error}. Install its package, or in Python register it first"
+            f"{path} needs a plug-in; install its package, or in Python register it first: {error}"
         ) from error
     except ValidationError as error:
         raise InputError(f"{path} has settings that {parts} here refuse") from error

@@ -90,9 +90,9 @@ def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
     flat = FlatWeights.for_training(network, settings)
     if settings.backbone_lr and not trainable(backbone.parameters()):
         log.warning(
-            "Nothing in the backbone is trained: it has %d stages, and frozen_stages is %d.",
-            len(backbone.stage_widths),
+            "Nothing in the backbone is trained: frozen_stages is %d, of its %d. Set it lower.",
             settings.frozen_stages,
+            len(backbone.stage_widths),
         )
     if not _inherit_head(network, earlier, taxonomy):
         _shape_by_tree(network, taxonomy, settings)
