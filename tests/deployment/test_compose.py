@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from graphlib import TopologicalSorter
 
@@ -14,8 +15,8 @@ from deployment.namespaces import Network, needs_namespaces
 from hyperderm.run.folder import RunFolder
 from support import CHECKOUT, SCRIPTS, tiny_options
 
-VERSION = subprocess.getoutput("docker-compose version --short")
-pytestmark = needs(re.match(r"v?(?!1\.)\d+\.", VERSION), "docker-compose, version 2 or later")
+IS_VERSION_1 = subprocess.getoutput("docker-compose version --short").startswith("1.")
+pytestmark = needs(shutil.which("docker-compose") and not IS_VERSION_1, "docker-compose 2 or later")
 SITES = ["a", "b", "c", "d"]
 CONTAINER_PATH = re.compile(r"(?<!\S)/(?=(kits?|data|demo|state|project)\b)")
 

@@ -44,7 +44,7 @@ class Clinics(Wires):
         if not run.exists():
             with run.creating(tiny(**QUICK | changes), self._taxonomy, "deployment"):
                 pass
-        runtime = SimpleNamespace(run=run, roster=self.roster, one_machine=False)
+        runtime = SimpleNamespace(run=run, roster=self.roster, one_machine=False, poll_s=0)
         coordinator = Coordinator(run, open_federation(self, runtime))
         coordinator.train(lambda record: None)
         result = coordinator.finish()

@@ -58,11 +58,11 @@ def test_dying_before_any_checkpoint_lands_changes_no_bit(undisturbed, tmp_path,
     """Each attempt commits once. By the next write, sites and `rounds.jsonl` have moved on."""
     write, attempts = Checkpoint.write, []
 
-    def every_other(self, path):
+    def every_other(self, path, seconds):
         attempts.append(path)
         if len(attempts) % 2:
             raise OSError(28, "No space left on device")
-        write(self, path)
+        write(self, path, seconds)
 
     monkeypatch.setattr(Checkpoint, "write", every_other)
     run = RunFolder(tmp_path / "run")
