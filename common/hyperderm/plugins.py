@@ -91,6 +91,10 @@ class Registry(Generic[Kind]):
     def names(self) -> list[str]:
         return list(self._registered | self._installed)
 
+    def has_additions(self) -> bool:
+        """Whether any plug-in is not built in. This imports nothing."""
+        return bool(self._installed) or not all(map(_is_ours, self._classes.values()))
+
     def __contains__(self, name: str) -> bool:
         return name in self._registered or name in self._installed
 

@@ -53,3 +53,9 @@ def test_half_transparent_is_half_white_at_16_bits(tmp_path):
     levels = np.dstack([in_bits(PIXELS, 12), np.full(GREYS.shape, 32767, np.uint16)])
     wanted = COLOURS / 2 + 127.5
     np.testing.assert_allclose(corners(save_deep(tmp_path / "a.png", levels)), wanted, atol=1)
+
+
+def test_a_hot_pixel_does_not_darken_a_picture_of_twelve_bits(tmp_path):
+    levels = in_bits(PIXELS, 12)
+    levels[0, 0] = 65535
+    np.testing.assert_allclose(corners(save_deep(tmp_path / "a.png", levels)), COLOURS, atol=1)

@@ -186,6 +186,11 @@ def test_a_site_that_wants_more_company_than_there_is_stays_out(tmp_path):
         assert total.faults == {"a": Fault.TOO_FEW_SITES}
 
 
+def test_a_sum_that_fails_on_the_sites_own_minimums_names_them(tmp_path):
+    with pytest.raises(RunError, match=r"want more than 4 sites.* lower fewest_sites"):
+        Toys(tmp_path, a=Policy(fewest_sites=7), b=Policy(fewest_sites=7)).sum()
+
+
 def test_a_site_s_own_minimum_binds_the_others(tmp_path):
     toys = Toys(tmp_path, a=Policy(fewest_sites=4))
     assert_sum_over(toys.sum(), "abcd")

@@ -134,3 +134,21 @@ def manual_rows():
 def test_the_manual_gives_every_setting_as_the_code_does():
     manual = (CHECKOUT / "docs" / "settings.md").read_text().splitlines()
     assert {row for row in manual if row.startswith("| `")} == set(manual_rows())
+
+
+def test_a_slip_is_refused_without_pytorch_and_no_plugins_key_is_taken_for_one():
+    script = """
+import sys
+from hyperderm.errors import InputError
+from hyperderm.plugins import REGISTRIES, declared_by
+from hyperderm.settings import load_settings
+try:
+    load_settings(None, ["rouds=1"])
+except InputError as error:
+    print(error, "torch" in sys.modules)
+for registry in REGISTRIES:
+    for name in registry.names():
+        load_settings(None, [f"{key}=null" for key in declared_by(registry[name]).model_fields])
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert said == "unknown setting 'rouds'; did you mean 'rounds'? False\n"

@@ -18,7 +18,7 @@ from hyperderm_client.deployment.site_file import SiteSettings
 _WITHHELD_FILE_NAME = "withheld.csv"
 
 
-class Offer(NamedTuple):
+class Selection(NamedTuple):
     """What a new run would get."""
 
     dataset: Dataset
@@ -30,7 +30,7 @@ class Holdings:
     def __init__(self, state: Path, settings: SiteSettings) -> None:
         self._runs, self._memory, self._settings = state / "runs", state / "memory", settings
 
-    def offer(self, taxonomy: Taxonomy, frame: Frame) -> Offer:
+    def select(self, taxonomy: Taxonomy, frame: Frame) -> Selection:
         """Read the data afresh. Nothing is noted in the site's state."""
         settings = self._settings
         dataset = load_dataset(
@@ -42,10 +42,10 @@ class Holdings:
         )
         training = [sample for sample in dataset.samples if sample.split == "train"]
         if settings.fewest_patients == 1:
-            return Offer(dataset, [], Contributions.of(training))
+            return Selection(dataset, [], Contributions.of(training))
         contributions = Contributions.read(self._memory) or self._given_to_the_last_run()
         given = set(contributions.give(training, settings.fewest_patients))
-        return Offer(dataset, [each for each in training if each not in given], contributions)
+        return Selection(dataset, [each for each in training if each not in given], contributions)
 
     def for_run(self, folder: Path, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
         """The images that the run in `folder` may use. They stay the same, even after a restart."""
@@ -55,7 +55,7 @@ class Holdings:
             samples = _without(read_manifest(manifest), withheld)
             restore(samples, frame, self._settings.cores)
             return samples
-        dataset, withheld, contributions = self.offer(taxonomy, frame)
+        dataset, withheld, contributions = self.select(taxonomy, frame)
         contributions.write(self._memory)
         for place in (self._memory, folder):
             dataset.history.write(place)

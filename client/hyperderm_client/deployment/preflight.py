@@ -26,7 +26,7 @@ def preflight(kit: SiteKit, settings: SiteSettings, state: Path) -> list[str]:
     device = choose_device(settings)
     # A run reads the labels against the server's tree, never against one made from the data.
     tree = read_taxonomy(settings.taxonomy) if settings.taxonomy else dermoscopy()
-    data, withheld, _ = Holdings(state, settings).offer(tree, Frame.of(Architecture()))
+    data, withheld, _ = Holdings(state, settings).select(tree, Frame.of(Architecture()))
     name = check_connection(kit)
     splits = Counter(sample.split for sample in data.samples)
     given = splits["train"] - len(withheld)

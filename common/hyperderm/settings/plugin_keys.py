@@ -1,7 +1,8 @@
 """The keys that plug-ins add to the settings: whose each is, and its checked value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
@@ -34,6 +35,8 @@ def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
         if key in FOLDED:
             cure = "" if key == "compress_updates" else ", or set plain_training=true"
             raise InputError(f"{FOLDED[key]}; leave it out{cure}")
+        if _is_a_slip(key, fields):
+            raise InputError(f"unknown setting '{key}'{suggestion(key, fields)}")
         if not (owner := next(owners(key, settings), None)):
             known = chain(fields, *(each.model_fields for *_, each in _declarations(settings)))
             raise InputError(f"unknown setting '{key}'{suggestion(key, known)}")
@@ -59,6 +62,12 @@ def strategy_keys(settings: Architecture) -> set[str]:
     """Those among the settings that are some strategy's."""
     first_owners = {key: next(owners(key, settings), None) for key in settings.model_extra or {}}
     return {key for key, owner in first_owners.items() if owner and owner[0] is STRATEGIES}
+
+
+def _is_a_slip(key: str, fields: Iterable[str]) -> bool:
+    """No built-in plug-in has a key this close to a general one, so the heads need no import."""
+    is_close = bool(get_close_matches(key, fields, n=1, cutoff=0.8))
+    return is_close and not any(registry.has_additions() for registry in REGISTRIES)
 
 
 def _declarations(

@@ -70,7 +70,7 @@ def reduced(raster: Raster) -> Image.Image:
         if strip.dtype.kind == "f":
             strip = np.nan_to_num(strip, posinf=0, neginf=0)
         colours = 4 if raster.is_cmyk else 1 if strip.shape[2] < 3 else 3
-        colour_range.note(strip[..., :colours])
+        colour_range.note(_without_marks(strip[..., :colours]))
         if raster.is_cmyk:
             strip = strip[..., :colours]
         elif strip.shape[2] > colours:
@@ -113,6 +113,11 @@ class _Range:
         else:
             choices = (16, 32) if self._is_widened else _USUAL_BITS
         return next((2.0**bits - 1 for bits in choices if self._peak < 2**bits), self._peak)
+
+
+def _without_marks(levels: Levels) -> Levels:
+    """A hot pixel or a burnt-in label has the file's top level, whatever depth the camera has."""
+    return np.where(levels == 2**16 - 1, 0, levels) if levels.itemsize > 1 else levels
 
 
 def _block_means(strip: Levels, factor: int) -> Levels:

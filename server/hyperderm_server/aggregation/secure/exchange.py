@@ -143,6 +143,11 @@ class SecureExchange(Exchange):
         able = len(set(broadcast.sites) - self.lost)
         if able >= self.quorum_of(broadcast) and set(broadcast.reserves) - self.lost:
             return _forgo(aggregate)
+        if able >= needed:
+            raise RunError(
+                f"some sites want more than {able} sites in a masked sum, so too few are left for "
+                f"{broadcast.title}; bring more online, or have them lower fewest_sites"
+            )
         raise RunError(
             f"{able} of {len(broadcast.sites)} sites could answer in {broadcast.title}, and a "
             f"masked sum takes {needed}; bring more sites online"
