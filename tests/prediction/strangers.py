@@ -9,7 +9,8 @@ def strangers():
     random = np.random.default_rng(0)
     colours = ("black", "white", "grey", "blue", "#e0ac96")
     pictures = {f"blank {colour}": Image.new("RGB", (600, 450), colour) for colour in colours}
-    pictures["noise"] = Image.fromarray(random.integers(256, size=(45, 60, 3), dtype=np.uint8))
+    for name, size in {"coarse noise": (45, 60, 3), "fine noise": (150, 200, 3)}.items():
+        pictures[name] = Image.fromarray(random.integers(256, size=size, dtype=np.uint8))
     pictures["text"] = Image.new("RGB", (600, 450), "white")
     lines = "Referral letter, page one of two. Please see this patient soon.\n" * 16
     ImageDraw.Draw(pictures["text"]).text((20, 20), lines, "black", font_size=20)
