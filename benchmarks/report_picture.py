@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 NO_CALLS_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
-def main(report: Path, picture: Path, height: int = 900) -> None:
+def main(report: Path, picture: Path, height: int = 645) -> None:
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=NO_CALLS_HOME)
