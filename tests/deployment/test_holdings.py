@@ -7,13 +7,17 @@ import yaml
 from PIL import Image
 
 from data.builders import FRAME, table
+from deployment.harness import Federation
 from hyperderm.data.manifest import read_manifest, write_manifest
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.settings import load_settings
+from hyperderm.storage.model_file import read_card
 from hyperderm.taxonomy import dermoscopy
 from hyperderm_client.deployment.archive import Archive
 from hyperderm_client.deployment.holdings import Holdings
 from hyperderm_client.deployment.site_file import SiteSettings
+from hyperderm_server.deployment.jobs.submission import submit_run
+from support import tiny
 
 
 @pytest.fixture
@@ -97,3 +101,17 @@ def test_a_state_of_format_1_keeps_its_splits_and_what_it_gave(join, tmp_path):
     migrated = load_settings(alone)
     assert (migrated.data, migrated.lr) == (runs / "newer/images.csv", 0.5)
     assert not migrated.rename_labels
+
+
+@pytest.mark.long
+def test_a_site_too_small_to_give_still_validates_and_gets_the_model(tmp_path):
+    with Federation(tmp_path, ["a", "b", "c", "d"]) as federation:
+        header, *rows = (table := federation.data / "d.csv").read_text().splitlines()
+        table.write_text("\n".join([header, *rows[:5]]))
+        federation.start_all()
+        run = submit_run(federation.control, tiny(), tmp_path / "run", wait_s=120)
+        assert "3 training images wait" in federation.output("d")
+    last = run.rounds()[-1]
+    assert (last.sites, sorted(last.val_sites)) == (["a", "b", "c"], ["a", "b", "c", "d"])
+    kept = federation.site_kit("d") / "state" / "runs" / run.job.name
+    assert read_card(kept / "model.safetensors").class_counts == read_card(run.model).class_counts
