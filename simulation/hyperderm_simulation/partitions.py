@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperderm.data.sample import Sample
+from hyperderm.data.sample import Sample, by_group
 from hyperderm.data.sources.columns import naming_option
 from hyperderm.data.splits.lots import lot_of
 from hyperderm.errors import InputError
@@ -38,9 +38,7 @@ def assign_sites(samples: Sequence[Sample], settings: Settings) -> list[Sample]:
 
 
 def _shuffled_groups(samples: Sequence[Sample], seed: int) -> list[Group]:
-    groups = defaultdict(list)
-    for sample in samples:
-        groups[sample.group].append(sample)
+    groups = by_group(samples)
     return [groups[name] for name in sorted(groups, key=lambda n: lot_of(n, f"partition {seed}"))]
 
 

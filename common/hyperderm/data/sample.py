@@ -1,5 +1,7 @@
 """The records that the rest of the program knows images by."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -45,6 +47,13 @@ class Sample(NamedTuple):
     split: Split
     digest: str
     """A hash of the file's bytes."""
+
+
+def by_group(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[sample.group].append(sample)
+    return groups
 
 
 class LeftOut(NamedTuple):

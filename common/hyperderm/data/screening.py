@@ -97,7 +97,7 @@ class Screening:
         usable = [n for n in contents if n not in self._reasons]
         found = identify([self._rows[n] for n in usable], settings.site_local_ids, self._stop)
         identities = dict(zip(usable, found, strict=True))
-        samples = self._samples(identities, contents, photographs, purpose != "training")
+        samples = self._samples(identities, contents, photographs, purpose)
         placement = Placement(samples, identities, [pair[:2] for pair in twins], history)
         match purpose:
             case "training":
@@ -187,13 +187,13 @@ class Screening:
         identities: Mapping[int, Identity],
         contents: Mapping[int, Content],
         photographs: Groups,
-        scoring: bool,
+        purpose: Purpose,
     ) -> dict[int, Sample]:
         siteless = sum(not self._rows[n].site for n in identities)
         default_site = UNNAMED_SITE if 0 < siteless < len(identities) else ""
         if default_site:
             log.warning("%d images name no site; they form the site %r.", siteless, default_site)
-        all_tested = scoring and not self.has_own_split
+        all_tested = purpose != "training" and not self.has_own_split
         return {
             n: Sample(
                 path=self._rows[n].path,

@@ -3,11 +3,11 @@
 Images come marked `test`, or `train` if a model that the runs start from was trained on them.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hyperderm.data import Sample
+from hyperderm.data.sample import Sample, by_group
 from hyperderm.data.splits.lots import Entrant, draw_splits, lot_of
 from hyperderm.errors import InputError
 from hyperderm.settings import Settings
@@ -28,15 +28,15 @@ def folds_of(plan: Plan, settings: Settings, samples: Sequence[Sample]) -> list[
     partitioned = assign_sites([sample._replace(split="train") for sample in samples], settings)
     samples = [s._replace(site=its.site) for s, its in zip(samples, partitioned, strict=True)]
     testable = [sample for sample in samples if sample.split == "test"]
-    tests = _by_group(testable, plan.folds, settings) if plan.folds else _by_site(samples)
+    tests = _stratified(testable, plan.folds, settings) if plan.folds else _by_site(samples)
     return [Fold(name, _split(samples, tested, settings)) for name, tested in tests]
 
 
-def _by_group(
+def _stratified(
     samples: Sequence[Sample], count: int, settings: Settings
 ) -> Iterator[tuple[str, set[Sample]]]:
     """Each group goes where its class, at its site, is rarest so far. Rare classes go first."""
-    sizes, groups = Counter(sample.label for sample in samples), _groups(samples)
+    sizes, groups = Counter(sample.label for sample in samples), by_group(samples)
     if len(groups) < count:
         raise InputError(f"--folds {count}: only {len(groups)} patients or lesions can be tested")
 
@@ -71,7 +71,7 @@ def _by_site(samples: Sequence[Sample]) -> Iterator[tuple[str, set[Sample]]]:
 def _split(samples: Sequence[Sample], tested: set[Sample], settings: Settings) -> list[Sample]:
     """The rest is for training and validation, less other sites' images of a tested patient."""
     tested_groups = {sample.group for sample in tested}
-    free = _groups([s for s in samples if s.split == "test" and s.group not in tested_groups])
+    free = by_group([s for s in samples if s.split == "test" and s.group not in tested_groups])
     train, val, _ = settings.split_shares
     drawn = draw_splits(
         [Entrant(*each) for each in free.items()],
@@ -85,10 +85,3 @@ def _split(samples: Sequence[Sample], tested: set[Sample], settings: Settings) -
         for sample in samples
         if sample in tested or sample.group not in tested_groups
     ]
-
-
-def _groups(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    groups = defaultdict(list)
-    for sample in samples:
-        groups[sample.group].append(sample)
-    return groups
