@@ -171,3 +171,50 @@ def test_any_tree_reads_back_from_each_format_with_the_right_distances(tmp_path_
 
     expected = [[height(one, other) for other in leaves] for one in leaves]
     np.testing.assert_array_equal(tree.distances(), expected)
+
+
+def test_codes_and_branches_have_names_in_words():
+    tree = dermoscopy()
+    assert [tree.in_words(name) for name in ("mel", "NV")] == ["melanoma", "nevus"]
+    assert all(len(tree.in_words(name)) > len(name) for name in tree.classes)
+    assert tree.in_words("benign/melanocytic") == "benign melanocytic lesion"
+    assert tree.in_words(("malignant", "melanocytic")) == "malignant melanocytic lesion"
+    assert tree.in_words("melanocytic") == "melanocytic"
+    other = Taxonomy.from_paths([["AK"], ["Melanoma in situ"], ["blue_nevus"]])
+    assert list(map(other.in_words, other.classes)) == [
+        "actinic keratosis",
+        "Melanoma in situ",
+        "blue nevus",
+    ]
+
+
+def test_no_two_classes_read_alike():
+    tree = Taxonomy.from_paths([("a", "other"), ("a", "nv"), ("a", "nev"), ("b", "other")])
+    expected = ["other (a)", "nevus (nv)", "nevus (nev)", "other (b)"]
+    assert list(map(tree.in_words, tree.classes)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.yaml", "benign = gutartig:\n  - nv = Nävus\n  - soft: [df, no]\nmel= Melanom:"),
+        ("t.txt", "benign:nv = Nävus\nbenign = gutartig:soft:df\nbenign:soft:no\nmel =Melanom"),
+        ("t.csv", "benign = gutartig,nv = Nävus\nbenign,soft,df\nbenign,soft,no\nmel = Melanom"),
+    ],
+)
+def test_a_file_gives_its_own_words_and_stays_the_same_tree(tmp_path, name, text):
+    tree = read(tmp_path, name, text)
+    assert tree == RAGGED
+    assert hash(tree) == hash(RAGGED)
+    assert tree != RAGGED.keep(["nv", "mel"])
+    stored = Taxonomy.model_validate_json(tree.keep(["nv", "df", "mel"]).model_dump_json())
+    said = [stored.in_words(name) for name in ("benign", "nv", "df", "mel")]
+    assert said == ["gutartig", "Nävus", "dermatofibroma", "Melanom"]
+    assert tree.with_classes_at([("benign",)], PATHS).in_words("benign") == "gutartig"
+
+
+def test_only_a_lone_equals_sign_starts_the_words(tmp_path):
+    tree = read(tmp_path, "t.txt", "grade=1\ndepth >= 1 mm")
+    assert tree.classes == ("grade=1", "depth >= 1 mm")
+    with pytest.raises(InputError, match="line 2: 'a' is called both 'one' and 'two'"):
+        read(tmp_path, "t.txt", "a = one:x\na = two:y")

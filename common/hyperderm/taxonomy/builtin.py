@@ -44,6 +44,34 @@ CODES = {
 }
 """The code of a built-in class, by the key of any of its names."""
 
+WORDS = {
+    "nv": "nevus",
+    "nev": "nevus",
+    "bkl": "benign keratosis",
+    "sk": "seborrheic keratosis",
+    "sek": "seborrheic keratosis",
+    "sl": "solar lentigo",
+    "lplk": "lichen planus-like keratosis",
+    "df": "dermatofibroma",
+    "vasc": "vascular lesion",
+    "mel": "melanoma",
+    "ak": "actinic keratosis",
+    "ack": "actinic keratosis",
+    "akiec": "actinic keratosis or intraepithelial carcinoma",
+    "bcc": "basal cell carcinoma",
+    "scc": "squamous cell carcinoma",
+    "sccka": "squamous cell carcinoma or keratoacanthoma",
+    "ben oth": "other benign lesion",
+    "mal oth": "other malignant lesion",
+    "inf": "inflammatory or infectious condition",
+    "benign/melanocytic": "benign melanocytic lesion",
+    "benign/keratinocytic": "benign keratinocytic lesion",
+    "benign/soft tissue": "benign soft tissue lesion",
+    "malignant/melanocytic": "malignant melanocytic lesion",
+    "malignant/keratinocytic": "malignant keratinocytic lesion",
+}
+"""What the published sets' codes and the built-in branches stand for, by their keys."""
+
 ACTINIC_KERATOSIS = frozenset(map(name_key, _ACTINIC_KERATOSIS.split(";")))
 """These are read as `akiec`, but a class of such a name does not include carcinoma in situ."""
 

@@ -24,6 +24,7 @@ _LEVEL_HEADING = re.compile(
     r"(.* )?(label|level|class|subclass|superclass|category|subcategory|diagnosis|dx|group|"
     r"subgroup|branch|leaf|parent|path|name|tier|l(?=\d))( ?\d+)?"
 )
+_BEFORE_WORDS = re.compile(r" = ?|(?<![<>=])= ")  # `grade=1` and `depth >= 1 mm` are plain names.
 
 
 def read_taxonomy(path: Path) -> Taxonomy:
@@ -33,9 +34,9 @@ def read_taxonomy(path: Path) -> Taxonomy:
         entries = _line_entries(path)
     else:
         entries = _yaml_entries(path)
-    paths = list(_distinct_paths(entries, path))
+    paths, words = _distinct_paths(entries, path)
     try:
-        return Taxonomy.from_paths(paths)
+        return Taxonomy.from_paths(paths, words)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -111,22 +112,33 @@ def _leading_blanks(cells: list[str]) -> int:
     return next(number for number, cell in enumerate(cells) if cell.strip())
 
 
-def _distinct_paths(entries: Iterable[Entry], file: Path) -> Iterator[Node]:
-    """Each node in its first spelling, so that `Benign` and `benign` are one branch."""
+def _distinct_paths(entries: Iterable[Entry], file: Path) -> tuple[list[Node], dict[Node, str]]:
+    """The paths, and the words of each node that is written as in `mel = melanoma`.
+
+    A node keeps its first spelling, so that `Benign` and `benign` are one branch.
+    """
     spellings: dict[tuple[Node, str], str] = {}
-    seen: set[Node] = set()
+    paths: dict[Node, None] = {}
+    words: dict[Node, str] = {}
     for place, typed in entries:
-        names = [tidy(name) for name in typed]
-        while names and not names[-1]:
-            names.pop()
+        # A hundred is far beyond the depth limit, which is checked later.
+        levels = [_BEFORE_WORDS.split(tidy(level), maxsplit=1) for level in typed[:100]]
+        while levels and levels[-1] == [""]:
+            levels.pop()
+        names = [level[0] for level in levels]
         if not names or not all(names):
             raise InputError(f"{file}{place}: a level has no name; write every path in full.")
         # A stray full stop would make a second branch, and one that is not urgent.
         names[:-1] = [name.rstrip(".") or name for name in names[:-1]]
         node: Node = ()
-        for name in names[:100]:  # Far beyond the depth limit, which is checked later.
+        for name, (_, *said) in zip(names, levels, strict=True):
             node = (*node, spellings.setdefault((node, name_key(name)), name))
-        if node in seen:
+            if any(said) and name_key(words.setdefault(node, said[0])) != name_key(said[0]):
+                raise InputError(
+                    f"{file}{place}: {name!r} is called both {words[node]!r} and {said[0]!r}; "
+                    "keep one."
+                )
+        if node in paths:
             raise InputError(f"{file}{place}: {'/'.join(node)!r} is listed twice; keep one.")
-        seen.add(node)
-        yield node
+        paths[node] = None
+    return list(paths), words

@@ -11,8 +11,9 @@ _INSTRUCTIONS = """\
 #
 #   benign:
 #     melanocytic: [nevus]
-#   malignant: [melanoma, basal cell carcinoma]
+#   malignant: [melanoma, mcc = Merkel cell carcinoma]
 #
+# What follows an equals sign is what pages call that class.
 # As it stands the tree is flat: it trains, with the hierarchy off.
 """
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import Annotated, Self
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hyperderm.errors import InputError
 from hyperderm.storage.text_files import name_key
-from hyperderm.taxonomy.builtin import ACTINIC_KERATOSIS, CODES, OTHER_NAMES, codes_above
+from hyperderm.taxonomy.builtin import ACTINIC_KERATOSIS, CODES, OTHER_NAMES, WORDS, codes_above
 
 MAX_CLASSES = 2000
 MAX_DEPTH = 12
@@ -35,6 +35,18 @@ class Taxonomy(BaseModel):
     """One for each leaf, in tree order, from below the root to the leaf's own name."""
     classes: Annotated[tuple[_Class, ...], Field(max_length=MAX_CLASSES)]
     """The leaves' names. Leaves that share a name are called by their paths, as in `a/other`."""
+    words: Annotated[
+        tuple[tuple[_Leaf, _Name], ...], Field(max_length=MAX_CLASSES * MAX_DEPTH)
+    ] = ()
+    """The nodes that the user gave words of their own. These take no part in equality."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Taxonomy):
+            return NotImplemented
+        return (self.paths, self.classes) == (other.paths, other.classes)
+
+    def __hash__(self) -> int:
+        return hash((self.paths, self.classes))
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
@@ -47,11 +59,16 @@ class Taxonomy(BaseModel):
         return self
 
     @classmethod
-    def from_paths(cls, paths: Iterable[Sequence[str]]) -> Self:
+    def from_paths(
+        cls, paths: Iterable[Sequence[str]], words: Mapping[Node, str] | None = None
+    ) -> Self:
         """The tree through `paths`, in order of first mention. A path may end at an inner node."""
         nodes = [tuple(path) for path in paths]
         for node in nodes:
             _check_node(node)
+        words = words or {}
+        for text in words.values():
+            _check_node((text,))
         leaves = _leaves(nodes)
         if not 1 <= len(leaves) <= MAX_CLASSES:
             raise InputError(f"A tree needs 1 to {MAX_CLASSES:,} classes, not {len(leaves):,}.")
@@ -60,7 +77,7 @@ class Taxonomy(BaseModel):
         [(name, count)] = Counter(map(name_key, classes)).most_common(1)
         if count > 1:
             raise InputError(f"The class {name!r} is listed twice; keep one.")
-        return cls(paths=leaves, classes=tuple(classes))
+        return cls(paths=leaves, classes=tuple(classes), words=tuple(words.items()))
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
@@ -86,6 +103,7 @@ class Taxonomy(BaseModel):
         return type(self)(
             paths=tuple(self.paths[number] for number in kept),
             classes=tuple(self.classes[number] for number in kept),
+            words=self.words,
         )
 
     def with_classes_at(self, branches: Iterable[Node], used: Iterable[Node]) -> Self:
@@ -101,7 +119,23 @@ class Taxonomy(BaseModel):
             next((path[:depth] for depth in range(len(path)) if path[:depth] in cut), path)
             for path in self.paths
         ]
-        return self.from_paths(shortened + own_leaves)
+        words = dict(self.words)
+        words |= {leaf: words[leaf[:-1]] for leaf in own_leaves if leaf[:-1] in words}
+        return self.from_paths(shortened + own_leaves, words)
+
+    def in_words(self, name: str | Node) -> str:
+        """What a reader calls a class or a node, as `melanoma` for `mel`.
+
+        A node is given by its path, or by its name if no other has it. A name that is not in the
+        tree is still spelt out if it is a usual code.
+        """
+        if not isinstance(name, str):
+            return self._words_at[name]
+        key = name_key(name)
+        if key in self._class_by_key:
+            return self._words_at[self._leaf_of[self._class_by_key[key]]]
+        nodes = self._nodes_by_key.get(key, [])
+        return self._words_at[nodes[0]] if len(set(nodes)) == 1 else _spelt_out(name)
 
     def resolve(self, label: str) -> str | None:
         """The class that `label` means, whatever its case, spacing or usual other name."""
@@ -154,6 +188,28 @@ class Taxonomy(BaseModel):
         return dict(zip(self.paths, self.classes, strict=True))
 
     @cached_property
+    def _leaf_of(self) -> dict[str, Node]:
+        return dict(zip(self.classes, self.paths, strict=True))
+
+    @cached_property
+    def _words_at(self) -> dict[Node, str]:
+        own = dict(self.words)
+        words = {
+            node: own.get(node) or WORDS.get(name_key("/".join(node))) or _spelt_out(node[-1])
+            for node in self.nodes[1:]
+        }
+        # Two classes, or two branches, must not read alike.
+        alike = defaultdict(list)
+        for node, text in words.items():
+            alike[name_key(text), node in self.class_at].append(node)
+        for nodes in (nodes for nodes in alike.values() if len(nodes) > 1):
+            same_name = len({name_key(node[-1]) for node in nodes}) < len(nodes)
+            for node in nodes:
+                if mark := ", ".join(node[:-1]) if same_name else node[-1]:
+                    words[node] += f" ({mark})"
+        return {(): "any lesion", **words}
+
+    @cached_property
     def _class_by_key(self) -> dict[str, str]:
         return {name_key(name): name for name in self.classes}
 
@@ -192,6 +248,10 @@ def _heights(paths: tuple[Node, ...]) -> NDArray[np.int64]:
         heights[block, block] = max(len(paths[n]) for n in numbers) - len(node)
     heights.flags.writeable = False
     return heights
+
+
+def _spelt_out(name: str) -> str:
+    return WORDS.get(name_key(name), name.replace("_", " "))
 
 
 def _check_node(node: Node) -> None:
