@@ -10,19 +10,36 @@ from hyperderm.taxonomy import Taxonomy
 from hyperderm.training.seeds import derive_seed
 
 REPLICATES = 1000
+FEWEST_LESIONS = 10
+"""For an interval. Resampling fewer gives one that is far too narrow."""
+FEWEST_IN_A_CLASS = 6
+"""Lesions. With fewer, even winning on every one of them is within chance."""
+
+_WEIGHTS_IN_A_BLOCK = 2_000_000
 
 Interval = tuple[float, float]
+
+
+def weight_blocks(
+    lesions: Sequence[str], replicates: int = REPLICATES, seed: int = 0
+) -> Iterator[Numbers]:
+    """How often each image is drawn, a row for each replicate. Equal arguments draw alike."""
+    names, lesion_of_image = np.unique(np.array(lesions, dtype=str), return_inverse=True)
+    random = np.random.default_rng(derive_seed(seed, "bootstrap"))
+    count, step = len(names), max(1, _WEIGHTS_IN_A_BLOCK // max(1, len(lesions)))
+    for start in range(0, replicates, step):
+        rows = min(step, replicates - start)
+        drawn = random.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
+        times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        yield times[:, lesion_of_image].astype(np.float64)
 
 
 def lesion_weights(
     lesions: Sequence[str], replicates: int = REPLICATES, seed: int = 0
 ) -> Iterator[NDArray[np.intp]]:
-    """For each replicate, how often each image is drawn. Equal arguments give equal draws."""
-    names, lesion_of_image = np.unique(np.array(lesions, dtype=str), return_inverse=True)
-    random = np.random.default_rng(derive_seed(seed, "bootstrap"))
-    for _ in range(replicates):
-        drawn = random.integers(len(names), size=len(names))
-        yield np.bincount(drawn, minlength=len(names))[lesion_of_image]
+    """The same draws, one replicate at a time."""
+    for block in weight_blocks(lesions, replicates, seed):
+        yield from block.astype(np.intp)
 
 
 class WeightedScores:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hyperderm.metrics.bootstrap import Interval, interval, widened_if_unanimous
+from hyperderm.metrics.bootstrap import FEWEST_LESIONS, Interval, interval, widened_if_unanimous
+from hyperderm.metrics.paired import Difference, judge, paired
 from hyperderm.metrics.scores import Numbers
 from hyperderm.progress import advance
 from hyperderm.run.folder import RunFolder
@@ -14,7 +15,6 @@ from hyperderm_simulation.comparison.findings import (
     SCORES,
     VALIDATION,
     ArmFindings,
-    Difference,
     Findings,
     SiteFindings,
     Spread,
@@ -22,7 +22,6 @@ from hyperderm_simulation.comparison.findings import (
     WithinSite,
 )
 from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
-from hyperderm_simulation.comparison.joining import FEWEST_LESIONS, judge_site, paired
 from hyperderm_simulation.comparison.shared_test_set import Folds, Rows, SharedTestSet
 
 _MOST_SITES_WITH_INTERVALS = 20  # each takes about a second
@@ -167,8 +166,15 @@ class _Analyst:
             np.mean([test_set.is_right(runs)[own] for runs in self._runs(series)], axis=0)
             for series in (federated, alone)
         )
-        lesions = test_set.lesions_in(rows)
-        return judge_site(alone[0].site, test_set.labels[own], lesions, together, apart)
+        found = judge(test_set.labels[own], test_set.lesions_in(rows), together, apart)
+        return SiteFindings(
+            site=alone[0].site,
+            images=found.images,
+            federated=found.first,
+            alone=found.second,
+            difference=found.difference,
+            joining_helped=found.verdict,
+        )
 
 
 def _own_figures(run: RunFolder, arm: Arm) -> dict[str, float | None]:

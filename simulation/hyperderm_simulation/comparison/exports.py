@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from hyperderm.metrics.paired import Difference
 from hyperderm.report.page import Table
 from hyperderm.report.wording import UNDEFINED
 from hyperderm.storage.files import write_atomically
@@ -12,7 +13,6 @@ from hyperderm_simulation.comparison.findings import (
     SCORES,
     VALIDATION,
     ArmFindings,
-    Difference,
     Findings,
     WithinSite,
 )

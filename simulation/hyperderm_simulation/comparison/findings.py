@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from hyperderm.metrics.bootstrap import Interval
+from hyperderm.metrics.paired import Difference, Verdict
 from hyperderm.metrics.scores import Scores
 
 SCORES = (*Scores().model_dump(exclude={"n", "loss", "recall"}), "sensitivity", "specificity")
@@ -15,7 +16,6 @@ COSTS = ("best_round", "seconds", "steps", "seconds_per_step", "bytes_sent")
 VALIDATION = "val_balanced_accuracy"
 
 ArmKind = Literal["centralized", "federated", "alone", "alone_mean"]
-Verdict = Literal["yes", "unclear, ahead", "tie", "unclear, behind", "no", "untested"]
 
 
 class Spread(BaseModel):
@@ -31,16 +31,6 @@ class Spread(BaseModel):
         known = [value for value in by_seed if value is not None]
         sd = stdev(known) if len(known) > 1 else None
         return cls(mean=fmean(known) if known else None, sd=sd, by_seed=list(by_seed))
-
-
-class Difference(BaseModel):
-    value: float | None
-    interval: Interval | None
-    """Paired, 95%, by a bootstrap over the test lesions."""
-
-    @property
-    def is_clear(self) -> bool:
-        return self.interval is not None and (self.interval[0] > 0 or self.interval[1] < 0)
 
 
 class ArmFindings(BaseModel):

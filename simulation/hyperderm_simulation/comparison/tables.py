@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from hyperderm.metrics.paired import Difference
 from hyperderm.report.page import Cell, Row, Table
 from hyperderm.report.wording import SCORE_HEADINGS, SCORES_EXPLAINED, counted, figure, span
 from hyperderm_simulation.comparison.findings import (
     VALIDATION,
     ArmFindings,
     ArmKind,
-    Difference,
     Findings,
     Spread,
     VariantFindings,
@@ -193,10 +193,13 @@ def _joining(variant: VariantFindings) -> str:
     verdicts = Counter(site.joining_helped for site in variant.sites if site.images)
     if not verdicts:
         return ""
-    ahead, sites = verdicts["yes"] + verdicts["unclear, ahead"], counted(verdicts.total(), "site")
+    ahead = sum((site.difference.value or 0) > 0 for site in variant.sites)
     clear = f" (clearly at {verdicts['yes'] or 'none'})" if ahead else ""
     harm = f", and was clearly worse at {verdicts['no']}" if verdicts["no"] else ""
-    return f"Joining beat staying alone at {ahead} of {sites}{clear}{harm}."
+    few = verdicts["too few to tell"]
+    doubt = f" At {few}, the test images are too few to tell." if few else ""
+    sites = counted(verdicts.total(), "site")
+    return f"Joining scored above staying alone at {ahead} of {sites}{clear}{harm}.{doubt}"
 
 
 def _shown_arms(findings: Findings) -> Iterator[tuple[str, ArmFindings]]:
