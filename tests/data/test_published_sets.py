@@ -43,6 +43,7 @@ def test_ham10000_with_its_test_table(tmp_path, suffix, mark):
     assert by_name(dataset) == {"a": "bkl", "b": "mel", "c": "nv"}
     assert by_name(dataset, "split") == {"a": "train", "b": "train", "c": "test"}
     assert by_name(dataset, "site") == {"a": "x", "b": "y", "c": "x"}
+    assert by_name(dataset, "details")["a"] == (80, "male", "head/neck", None)
     assert reasons(dataset) == {"a_segmentation": MASK}
 
 
@@ -160,7 +161,8 @@ def test_milk10k_is_labelled_by_lesion(tmp_path):
     names = ["AKIEC", "BCC", "BEN_OTH", "BKL", "DF", "INF", "MAL_OTH", "MEL", "NV", "SCCKA", "VASC"]
     truth = [f"IL_{name}," + ",".join(f"{float(n == name)}" for n in names) for name in names]
     write(tmp_path / "MILK10k_Training_GroundTruth.csv", f"lesion_id,{','.join(names)}", truth)
-    rows = [f"IL_{name},{name}{n},{site}" for name in names for n, site in enumerate("xy")]
+    parts = ["head_neck_face", "trunk"]
+    rows = [f"IL_{name},{name}{n},{site}" for name in names for n, site in enumerate(parts)]
     write(tmp_path / "MILK10k_Training_Metadata.csv", "lesion_id,isic_id,site", rows)
     for lesion, image, _ in (row.split(",") for row in rows):
         picture(tmp_path / f"MILK10k_Training_Input/{lesion}/{image}.jpg")
@@ -168,6 +170,7 @@ def test_milk10k_is_labelled_by_lesion(tmp_path):
     dataset = read(tmp_path)
     assert counts(dataset) == {name.lower().replace("sccka", "scc"): 2 for name in names}
     assert (len(counts(dataset, "lesion")), counts(dataset, "site")) == (11, {"": 22})
+    assert by_name(dataset, "details")["BCC0"].body_site == "head/neck"
     malignant = {path[-1] for path in dataset.taxonomy.paths if path[0] == "malignant"}
     assert malignant == {"akiec", "bcc", "mal_oth", "mel", "scc"}
     assert reasons(dataset) == {"z": UNPUBLISHED}

@@ -82,6 +82,8 @@ def _parts(inventory: "Inventory") -> Iterator[Table | Text]:
         yield _class_table(inventory)
     if inventory.sites:
         yield from _site_tables(inventory)
+    if any(inventory.details.values()) or inventory.unread_details:
+        yield _details_table(inventory)
     if inventory.duplicates:
         yield _examples("Pictures stored more than once", inventory.duplicates)
     if inventory.look_alikes:
@@ -121,6 +123,17 @@ def _site_tables(inventory: "Inventory") -> Iterator[Table]:
         for name in inventory.classes:
             _add_counts(holdings, name, [inventory.classes_by_site[s].get(name, 0) for s in some])
         yield holdings
+
+
+def _details_table(inventory: "Inventory") -> Table:
+    names = [name.replace("_", " ").capitalize() for name in inventory.details]
+    table = _table("Images with", names)
+    for site, counts in [*inventory.details_by_site.items(), ("All", inventory.details)]:
+        _add_counts(table, site, list(counts.values()))
+    unread = [sum(inventory.unread_details.get(name, {}).values()) for name in inventory.details]
+    if any(unread):
+        _add_counts(table, "Cannot be read", unread)
+    return table
 
 
 def _table(subject: str, headings: Sequence[str]) -> Table:

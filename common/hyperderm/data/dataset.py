@@ -9,6 +9,7 @@ from hyperderm.data.sample import SPLITS, Frame, LeftOut, Sample
 from hyperderm.data.screening import Screening
 from hyperderm.data.sources import list_images
 from hyperderm.data.sources.columns import column_key, no_such_column
+from hyperderm.data.sources.detail_columns import Unread, warn_of_unread
 from hyperderm.data.splits.history import History
 from hyperderm.data.splits.lots import is_huge
 from hyperderm.data.splits.placement import SEEN_BY_THE_MODEL, Purpose
@@ -32,6 +33,7 @@ class Dataset:
     has_own_split: bool
     columns: dict[str, list[str]]
     """The columns of the user's tables, aligned with the samples."""
+    unread_details: Unread
     duplicates: list[list[Path]]
     """Sets of files that hold the same photograph, whether left out or not."""
     look_alikes: list[list[Path]]
@@ -94,6 +96,7 @@ def load_dataset(
         left_out=screening.left_out,
         has_own_split=screening.has_own_split,
         columns={name: [cells[row] for row in order] for name, cells in listing.columns.items()},
+        unread_details=listing.unread_details,
         duplicates=screening.duplicates,
         look_alikes=screening.look_alikes,
         history=placement.history(),
@@ -116,6 +119,7 @@ def _describe(dataset: Dataset, purpose: Purpose) -> None:
         log.warning("%s", f"Left out {count:,}: {reason}.")
     if rest := sum(count for _, count in reasons[_REASONS_SHOWN:]):
         log.warning("%s", f"Left out {rest:,} for other reasons, which `hyperderm inspect` lists.")
+    warn_of_unread(dataset.unread_details)
     if purpose == "scoring" or not samples:
         return
     if twins := len(dataset.duplicates) + len(dataset.look_alikes):

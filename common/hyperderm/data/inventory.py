@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hyperderm.data.dataset import Dataset
+from hyperderm.data.details import Details
 from hyperderm.data.sample import SPLITS, Sample
 
 Counts = dict[str, int]
@@ -24,6 +25,11 @@ class Inventory:
     classes_by_site: dict[str, Counts]
     classes_by_split: dict[str, Counts]
     splits_by_site: dict[str, Counts]
+    details: Counts
+    """The images that have an age, a sex, a body site and a skin tone."""
+    details_by_site: dict[str, Counts]
+    unread_details: dict[str, Counts]
+    """For each detail, the cells that count as missing because they cannot be read."""
     own_split: bool
     taxonomy: dict[str, list[str]]
     """The path of each class that has images."""
@@ -50,6 +56,12 @@ class Inventory:
             counts = Counter(sample.split for sample in samples)
             return {split: counts[split] for split in SPLITS}
 
+        def details_of(samples: Sequence[Sample]) -> Counts:
+            return {
+                name: sum(sample.details[n] is not None for sample in samples)
+                for n, name in enumerate(Details._fields)
+            }
+
         classes = classes_of(partitioned)
         return cls(
             images=len(partitioned),
@@ -60,6 +72,9 @@ class Inventory:
             classes_by_site={site: classes_of(samples) for site, samples in by_site.items()},
             classes_by_split={split: classes_of(by_split[split]) for split in SPLITS},
             splits_by_site={site: splits_of(samples) for site, samples in by_site.items()},
+            details=details_of(partitioned),
+            details_by_site={site: details_of(samples) for site, samples in by_site.items()},
+            unread_details=dataset.unread_details,
             own_split=dataset.has_own_split,
             taxonomy={name: list(path) for path, name in tree.class_at.items() if name in classes},
             duplicates=[list(map(str, twins)) for twins in dataset.duplicates],

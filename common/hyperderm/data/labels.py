@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from enum import Enum
 
 from hyperderm.data.sources.columns import ArchivePath
-from hyperderm.data.sources.listing import PLACEHOLDERS, usual_spellings
+from hyperderm.data.sources.listing import usual_spellings
 from hyperderm.errors import suggestion
 from hyperderm.settings.schema import DataSettings
-from hyperderm.storage.text_files import name_key, tidy
+from hyperderm.storage.text_files import PLACEHOLDERS, name_key, tidy
 from hyperderm.taxonomy import Node, Taxonomy, dermoscopy, read_taxonomy
 from hyperderm.taxonomy.builtin import CODES
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from hyperderm.data.details import NO_DETAILS, Details
 from hyperderm.settings.schema import Architecture
 
 Split = Literal["train", "val", "test"]
@@ -47,6 +48,7 @@ class Sample(NamedTuple):
     split: Split
     digest: str
     """A hash of the file's bytes."""
+    details: Details = NO_DETAILS
 
 
 def by_group(samples: Iterable[Sample]) -> dict[str, list[Sample]]:

@@ -203,6 +203,7 @@ class Screening:
                 site=self._rows[n].site or default_site,
                 split="test" if all_tested else self._rows[n].split or "train",
                 digest=contents[n].digest,
+                details=self._rows[n].details,
             )
             for n, identity in identities.items()
         }

@@ -16,7 +16,18 @@ from hyperderm.settings.backbones import NAME, BackboneConfig, is_published
 from hyperderm.settings.migration import with_successors
 
 SettingsGroup = TypeVar("SettingsGroup", bound="Checked")
-Column = Literal["image", "label", "lesion_id", "patient_id", "site", "split"]
+Column = Literal[
+    "image",
+    "label",
+    "lesion_id",
+    "patient_id",
+    "site",
+    "split",
+    "age",
+    "sex",
+    "body_site",
+    "skin_tone",
+]
 
 _DEFAULT_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 

@@ -18,6 +18,12 @@ MAX_YAML_BYTES = 1_000_000
 MAX_YAML_VALUES = 50_000
 MAX_YAML_DEPTH = 40
 
+PLACEHOLDERS = frozenset(
+    {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null"}
+    | {"none", "unk", "unknown", "unlabelled", "unlabeled"}
+)
+"""Keys of what people type for a value that they do not have."""
+
 # What Excel and Notepad write. With more to choose from, one `ü` is taken for another letter.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SEPARATORS = re.compile(r"[\s_]+|(?<=\w)-(?=\w)")

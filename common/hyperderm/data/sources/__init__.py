@@ -14,6 +14,7 @@ masks        segmentation masks among the pictures
 leftovers    a reason for each picture that no row gives
 ids          columns and folders that must not go unused
 body_sites   a `site` column that names no clinics
+detail_columns  age, sex, body site and skin tone
 """
 
 from hyperderm.data.sources.layouts import list_images

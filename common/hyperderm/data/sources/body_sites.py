@@ -3,31 +3,19 @@
 import re
 from collections.abc import Callable
 
+from hyperderm.data.details.anatomy import names_a_part
 from hyperderm.data.sources.columns import naming_option
-from hyperderm.data.sources.listing import PLACEHOLDERS, Listing
+from hyperderm.data.sources.listing import Listing
 from hyperderm.progress import log
-from hyperderm.storage.text_files import name_key
+from hyperderm.storage.text_files import PLACEHOLDERS, name_key
 
-_PARTS = re.compile(
-    r"\b(head|scalp|face|forehead|temple|cheek|nose|ear|eyelid|lip|chin|jaw|oral|neck|trunk|torso"
-    r"|back|chest|breast|abdomen|flank|shoulder|axilla|groin|buttock|hip|genital|genitalia|limb"
-    r"|extremity|extremities|arm|forearm|elbow|wrist|hand|palm|finger|nail|leg|thigh|knee|calf"
-    r"|shin|ankle|foot|feet|heel|sole|toe|acral|mucosa|scapular?|lumbar|deltoid|(pre)?tibial?|plantar"
-    r"|palmar|thoracic|abdominal|gluteal|facial|nasal"
-    # German, Dutch, French, Spanish, Portuguese and Italian
-    r"|kopf|gesicht|stirn|wange|nase|ohr|hals|nacken|rumpf|stamm|rücken|ruecken|brust|bauch"
-    r"|schulter|(ober|unter)(arm|schenkel)|bein|fuss|hoofd|gezicht|rug|borst|buik|been|voet"
-    r"|tête|visage|cou|tronc|dos|thorax|bras|jambe|cuisse|pied|épaule|cabeza|cara|cuello|tronco"
-    r"|espalda|tórax|brazo|mano|pierna|muslo|pie|cabeça|rosto|pescoço|dorso|costas|braço|mão"
-    r"|perna|pé|testa|volto|viso|collo|schiena|addome|torace|braccio|gamba|piede)s?\b"
-)
 CLINIC = re.compile("clini|klini|hospi|cent(er|re|ro)|zentrum|practice|praxis|universit|institut")
 
 
 def drop_body_sites(listing: Listing, stop: Callable[[str], None]) -> None:
     names = {row.site for row in listing.rows}
     sites = sorted(set(map(name_key, names)) - PLACEHOLDERS)
-    parts = [site for site in sites if _PARTS.search(site) and not CLINIC.search(site)]
+    parts = [site for site in sites if names_a_part(site) and not CLINIC.search(site)]
     if not parts:
         return
     heading = listing.headings["site"][0]

@@ -23,6 +23,14 @@ USUAL_NAMES: dict[Column, str] = {
     "patient_id": "patient_id patient patient_no patient_number pat_id subject_id mrn",
     "site": "site",
     "split": "split",
+    "age": "age age_approx patient_age age_years age_in_years alter leeftijd âge edad idade età",
+    "sex": "sex gender patient_sex patient_gender geschlecht geslacht sexe sexo sesso",
+    # The Archive's special sites are finer than its general ones. PAD-UFES-20 spells `fitspatrick`.
+    "body_site": "body_site anatom_site_special anatom_site_general anatom_site_general_challenge "
+    "anatom_site_1 anatom_site anatomic_site anatomical_site body_part body_location body_region "
+    "lesion_site lesion_location localization localisation lokalisation location region site",
+    "skin_tone": "skin_tone skin_type fitzpatrick fitzpatrick_skin_type fitzpatrick_scale "
+    "fitzpatrick_type fitspatrick fst phototype hauttyp skin_tone_class",
 }
 
 Chosen = Mapping[Column, str]

@@ -9,10 +9,10 @@ from pathlib import Path
 from hyperderm.data.sources.columns import Chosen, column_key, naming_option
 from hyperderm.data.sources.discovery import Tables
 from hyperderm.data.sources.folders import folders_of, name_at
-from hyperderm.data.sources.listing import PLACEHOLDERS, Listing, Row, are_splits
+from hyperderm.data.sources.listing import Listing, Row, are_splits
 from hyperderm.progress import log
 from hyperderm.settings.schema import Column
-from hyperderm.storage.text_files import name_key
+from hyperderm.storage.text_files import PLACEHOLDERS, name_key
 
 # Headings are matched without spaces, punctuation or accents.
 _PATIENT = (

@@ -78,6 +78,7 @@ def list_images(
     ):
         stop(doubt)
     say_grouping(listing)
+    listing.read_details(settings.columns)
     if data.is_dir() and tables.labelled:
         # A table given as DATA may well list a part of a folder. A folder stands for all it holds.
         pictures = locator.pictures if root == folder else list(images.find_images(folder))

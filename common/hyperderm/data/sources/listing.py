@@ -7,18 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
+from hyperderm.data.details import NO_DETAILS, Details
 from hyperderm.data.sample import Split
 from hyperderm.data.sources.columns import Chosen, Label, column_key, find_column, find_heading
+from hyperderm.data.sources.detail_columns import Unread, read_details
 from hyperderm.data.sources.table import Table
 from hyperderm.errors import InputError
 from hyperderm.settings.schema import Column
-from hyperderm.storage.text_files import name_key, tidy
-
-PLACEHOLDERS = frozenset(
-    {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null"}
-    | {"none", "unk", "unknown", "unlabelled", "unlabeled"}
-)
-"""Keys of what people type for a value that they do not have."""
+from hyperderm.storage.text_files import PLACEHOLDERS, name_key, tidy
 
 _SPLIT_WORDS: dict[str, Split] = {
     "train": "train",
@@ -45,6 +41,7 @@ class Row:
     patient: str = ""
     site: str = ""
     split: Split | None = None
+    details: Details = NO_DETAILS
 
     @property
     def place(self) -> str:
@@ -58,6 +55,7 @@ class Listing:
     """Every column of the user's tables, aligned with the rows."""
     headings: dict[Column, list[str]] = field(default_factory=dict)
     """The columns that are in use, as the tables call them."""
+    unread_details: Unread = field(default_factory=dict)
 
     def add(self, rows: Iterable[Row]) -> None:
         self.rows += rows
@@ -92,6 +90,13 @@ class Listing:
             row.patient = row.patient or patients[theirs]
             row.site = row.site or tidy(sites[theirs])
             row.split = row.split or splits[theirs]
+
+    def read_details(self, chosen: Chosen) -> None:
+        clinics = self.headings["site"][0] if any(row.site for row in self.rows) else ""
+        reading = read_details(self.columns, len(self.rows), {**chosen, "site": clinics})
+        self.unread_details = reading.unread
+        for row, details in zip(self.rows, reading.details, strict=True):
+            row.details = details
 
     def unify_spellings(self) -> None:
         """`Vienna` and `vienna` are one site, and `P-7` and `p-7` one patient."""
