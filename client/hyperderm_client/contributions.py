@@ -55,12 +55,17 @@ class Contributions:
         folder.mkdir(parents=True, exist_ok=True)
         _FORMAT.write(folder / _FILE_NAME, Checked(), as_lines(lines), private=True)
 
-    def give(self, wanted: Sequence[Sample], fewest: int) -> list[Sample]:
-        """Those of `wanted` that may go into a sum now. They are noted as given."""
+    def give(
+        self, wanted: Sequence[Sample], fewest: int, lost: Sequence[Sample] = ()
+    ) -> list[Sample]:
+        """Those of `wanted` that may go into a sum now. They are noted as given.
+
+        `lost` are earlier images whose pictures can no longer be compared with the present ones.
+        """
         # A second file with the same bytes would change a sum by that one image.
         samples = {sample.digest: sample for sample in reversed(wanted)}
         known = {digest for batch in self._batches for patient in batch for digest in patient}
-        successors = _resaved(known - samples.keys(), samples.keys() - known)
+        successors = _resaved(known - samples.keys(), samples.keys() - known, lost, wanted)
         uses = {digest: _Use(sample.label, False) for digest, sample in samples.items()}
         uses |= {old: _Use(samples[new].label, True) for old, new in successors.items()}
 
@@ -103,10 +108,15 @@ def _by_class(samples: Iterable[Sample]) -> list[Batch]:
     return [list(patients.values()) for patients in classes.values()]
 
 
-def _resaved(gone: set[str], new: set[str]) -> dict[str, str]:
+def _resaved(
+    gone: set[str], new: set[str], lost: Sequence[Sample], wanted: Sequence[Sample]
+) -> dict[str, str]:
     """The new file that stands for each old one. An export that rewrites every file adds nobody."""
     twins = find_twins(gone | new) if gone and new else []
     photographs = Groups(pair[:2] for pair in twins if pair.is_copy)
+    if unseen := [sample for sample in lost if sample.digest in gone]:
+        for each in unseen + [sample for sample in wanted if sample.digest in new]:
+            photographs.join([each.digest, f"path {each.path}", f"lesion {each.lesion}"])
     copies = defaultdict(list)
     for digest in sorted(new):
         copies[photographs.of(digest)].append(digest)

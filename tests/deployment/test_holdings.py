@@ -62,20 +62,40 @@ def test_a_site_too_small_to_give_still_validates(tmp_path):
     assert sorted(sample.split for sample in samples) == ["test", "val"]
 
 
-def test_an_export_that_rewrites_every_file_does_not_let_one_newcomer_in(tmp_path):
-    lines = write_synthetic(tmp_path, 40).read_text().splitlines()
-    settings = SiteSettings(data=tmp_path / "own.csv", split_shares=(1, 0, 0))
+@pytest.mark.parametrize(
+    ("cache", "export"),
+    [
+        ("kept", "in place"),
+        ("cleared", "in place"),
+        ("cleared", "beside the old files"),
+        ("cleared", "under new names"),
+    ],
+)
+def test_an_export_that_rewrites_every_file_lets_no_newcomer_in(
+    tmp_path, monkeypatch, cache, export
+):
+    write_synthetic(tmp_path, 20)
+    files = sorted(tmp_path.glob("images/*"))
+    settings = SiteSettings(data=tmp_path / "own.csv", split_shares=(4, 0, 1))
+    has_ids = export == "under new names"  # Nothing else is left to know those by.
 
-    def given(rows):
-        settings.data.write_text("\n".join(rows))
-        (folder := tmp_path / f"run-{len(rows)}").mkdir()
-        return {s.path for s in Holdings(tmp_path, settings).for_run(folder, dermoscopy(), FRAME)}
+    def given(run, files):
+        rows = (f"{file},nv,{f'L{n}' if has_ids else ''}" for n, file in enumerate(files))
+        settings.data.write_text("\n".join(["image,label,lesion_id", *rows]))
+        (folder := tmp_path / "runs" / run).mkdir(parents=True)
+        samples = Holdings(tmp_path, settings).for_run(folder, dermoscopy(), FRAME)
+        return {files.index(sample.path) for sample in samples if sample.split == "train"}
 
-    before = given(lines[:12])
-    for file in before:
-        Image.open(file).copy().save(file, compress_level=1)
-    assert len(before) == 11
-    assert given(lines[:13]) == before
+    monkeypatch.setenv("HYPERDERM_CACHE", str(tmp_path / "kept"))
+    before = given("1", files[:17])
+    monkeypatch.setenv("HYPERDERM_CACHE", str(tmp_path / cache))
+    saved = files if export == "in place" else [f.with_stem(f"new_{f.stem}") for f in files]
+    for old, new in zip(files, saved, strict=True):
+        Image.open(old).copy().save(new, compress_level=2)
+        if export == "under new names":
+            old.unlink()
+    assert 10 <= len(before) < 17
+    assert given("2", saved) == before
 
 
 def test_a_state_of_format_1_keeps_its_splits_and_what_it_gave(join, tmp_path):

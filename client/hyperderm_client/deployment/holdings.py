@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hyperderm.data import Dataset, Frame, Sample, load_dataset
 from hyperderm.data.manifest import read_manifest, restore, write_manifest
+from hyperderm.data.splits.earlier_images import lost_images
 from hyperderm.data.splits.history import HISTORY_FILE_NAME, History, history_of
 from hyperderm.progress import log
 from hyperderm.settings import DataSettings
@@ -32,19 +33,20 @@ class Holdings:
 
     def select(self, taxonomy: Taxonomy, frame: Frame) -> Selection:
         """Read the data afresh. Nothing is noted in the site's state."""
-        settings = self._settings
+        settings, history = self._settings, self._history()
         dataset = load_dataset(
             settings.only(DataSettings),
             frame,
             taxonomy=taxonomy,
             cores=settings.cores,
-            history=self._history(),
+            history=history,
         )
         training = [sample for sample in dataset.samples if sample.split == "train"]
         if settings.fewest_patients == 1:
             return Selection(dataset, [], Contributions.of(training))
         contributions = Contributions.read(self._memory) or self._given_to_the_last_run()
-        given = set(contributions.give(training, settings.fewest_patients))
+        lost = lost_images(history)
+        given = set(contributions.give(training, settings.fewest_patients, lost))
         return Selection(dataset, [each for each in training if each not in given], contributions)
 
     def for_run(self, folder: Path, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
@@ -67,8 +69,11 @@ class Holdings:
         return _without(dataset.samples, withheld)
 
     def _history(self) -> History:
-        remembered = (self._memory / HISTORY_FILE_NAME).exists()
-        return history_of([self._memory] if remembered else self._earlier_runs())
+        runs = self._earlier_runs()
+        if not (self._memory / HISTORY_FILE_NAME).exists():
+            return history_of(runs)
+        lists = History(manifests=tuple(run / MANIFEST_FILE_NAME for run in runs))
+        return History.read(self._memory).then(lists)
 
     def _given_to_the_last_run(self) -> Contributions:
         last = (read_manifest(run / MANIFEST_FILE_NAME) for run in self._earlier_runs()[-1:])

@@ -11,11 +11,11 @@ from hyperderm.data.labels import Labels, NoClass
 from hyperderm.data.sample import Frame, LeftOut, Sample
 from hyperderm.data.sources import UNLISTED, Row
 from hyperderm.data.sources.folders import folders_of
+from hyperderm.data.splits.earlier_images import look_again, overwritten
 from hyperderm.data.splits.groups import Groups
 from hyperderm.data.splits.history import History
 from hyperderm.data.splits.ids import Identity, identify
 from hyperderm.data.splits.placement import Placement, Purpose
-from hyperderm.data.thumbnails import open_thumbnails
 from hyperderm.data.twins import Twins, find_twins
 from hyperderm.progress import log
 from hyperderm.settings.schema import DataSettings
@@ -84,8 +84,9 @@ class Screening:
     ) -> Placement:
         """The usable rows, each in its group and split."""
         contents = self._read_images(frame, cores)
-        _look_again(history, frame, cores)
+        look_again(history, frame, cores)
         twins = _twins_among(contents.values(), history, cores)
+        twins += overwritten(history, {self._rows[n].path: c.digest for n, c in contents.items()})
         photographs = Groups(pair[:2] for pair in twins if pair.is_copy)
         self._note_twins(contents, twins, photographs)
         for n in self._untrained:
@@ -214,23 +215,6 @@ class Screening:
             if first.setdefault(samples[n].path, n) != n:
                 del samples[n]
                 self._leave_out(n, "listed again in a later row", intended=True)
-
-
-def _look_again(history: History, frame: Frame, cores: int | None) -> None:
-    """Copies of earlier images are found by thumbnails, which a new or cleared cache lacks."""
-
-    def unseen() -> set[str]:
-        with open_thumbnails() as thumbnails:
-            return history.records.keys() - thumbnails.known(history.records)
-
-    if history.records and (lacking := unseen()):
-        examine(sorted(history.files_of(lacking)), frame, cores)
-        if gone := len(unseen()):
-            log.warning(
-                "%s",
-                f"{gone:,} images of earlier runs are not on this machine, so copies of them that "
-                "were saved again, resized or turned cannot be recognized.",
-            )
 
 
 def _twins_among(contents: Iterable[Content], history: History, cores: int | None) -> list[Twins]:

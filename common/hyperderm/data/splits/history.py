@@ -52,13 +52,13 @@ class History:
             records[digest] = record._replace(split="train") if trained else record
         return History(records, self.complete and later.complete, self.manifests + later.manifests)
 
-    def files_of(self, digests: Collection[str]) -> set[Path]:
-        """Where these images lay, as far as the lists still say."""
-        files: set[Path] = set()
+    def samples_of(self, digests: Collection[str]) -> list[Sample]:
+        """These images as the runs listed them, as far as the lists are still there."""
+        found: dict[Sample, None] = {}
         for manifest in self.manifests:
             with suppress(InputError):
-                files |= {s.path for s in read_manifest(manifest) if s.digest in digests}
-        return files
+                found |= dict.fromkeys(s for s in read_manifest(manifest) if s.digest in digests)
+        return list(found)
 
     def moved(self, samples: Iterable[Sample]) -> "History":
         """After a run that put some of these images in other splits, as a fold does."""
