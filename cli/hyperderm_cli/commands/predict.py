@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +16,8 @@ from hyperderm_cli import options
 
 if TYPE_CHECKING:
     from hyperderm.prediction import Prediction
+    from hyperderm.prediction.inputs import Inputs
+    from hyperderm.settings import Machine
 
 
 class Format(StrEnum):
@@ -26,7 +28,9 @@ class Format(StrEnum):
 
 def predict(
     model: options.Model,
-    paths: Annotated[list[Path], Argument(help="Image files or folders.", show_default=False)],
+    paths: Annotated[
+        list[Path], Argument(help="Image files or folders, or one table.", show_default=False)
+    ],
     refer: Annotated[bool, Option("--refer", help="Add the referral flag.")] = False,
     top: Annotated[
         int, Option(min=1, metavar="K", help="How many of the likeliest classes to list.")
@@ -51,13 +55,11 @@ def predict(
         from hyperderm.prediction import Predictor
         from hyperderm.prediction.page import require_free, writing_page
         from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
-        from hyperderm.settings import Machine
-        from hyperderm.settings.loading import check, parse_override
         from hyperderm.storage.model_file import read_model
         from hyperderm.system.compute import dedicate_process
         from hyperderm_cli.prediction_table import show_predictions
 
-    machine = check(Machine, dict(map(parse_override, overrides or ())))
+    inputs, machine = _inputs_and_machine(paths, overrides or [])
     vectors = ["embedding"] * embeddings + ["features"] * features
     if vectors and form == Format.table:
         raise InputError("a table has no room for embeddings or features; use --format csv")
@@ -69,7 +71,8 @@ def predict(
     predictor.adviser.warn_of_lacks(referral=refer)
 
     predictions = _summarized(
-        predictor.stream(paths, top=top, explain=bool(html), embeddings=bool(vectors))
+        predictor.stream(inputs, top=top, explain=bool(html), embeddings=bool(vectors)),
+        predictor.details,
     )
     if html:
         predictions = writing_page(html, predictions, predictor, refer=refer)
@@ -83,18 +86,42 @@ def predict(
             show_predictions(predictions, refer)
 
 
-def _summarized(predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
+def _inputs_and_machine(paths: list[Path], overrides: list[str]) -> tuple["Inputs", "Machine"]:
+    from hyperderm.data.sources.unlabelled import is_table
+    from hyperderm.prediction.inputs import sources_in_table
+    from hyperderm.settings import DataSettings, Machine
+    from hyperderm.settings.loading import check, with_overrides
+
+    values = with_overrides({}, overrides)
+    of_table = {key: values.pop(key) for key in list(values) if key in ("columns", "images")}
+    machine = check(Machine, values)
+    if len(paths) == 1 and is_table(paths[0]):
+        return sources_in_table(paths[0], check(DataSettings, of_table)), machine
+    if of_table:
+        raise InputError(f"the setting {min(of_table)} is for a table; give one, by itself")
+    return paths, machine
+
+
+def _summarized(
+    predictions: Iterable["Prediction"], details: Sequence[str]
+) -> Iterator["Prediction"]:
     from hyperderm.data.images import FORMAT_NAMES
 
     counts: Counter[str] = Counter()
     for each in predictions:
         counts.update(all=1, unread=bool(each.error), unfamiliar=bool(each.unfamiliar))
         counts.update(closer=bool(each.closer_look))
+        counts.update(
+            name for name in details if getattr(each.details, name) is None and each.label
+        )
         yield each
     if counts["unread"] == counts["all"]:
         raise InputError(f"no readable image was found; give {FORMAT_NAMES} files")
     if counts["closer"]:
         log.info("Answered from a closer look: %d of %d images.", counts["closer"], counts["all"])
+    for name in (name for name in details if counts[name]):
+        told = f"Answered without the {name.replace('_', ' ')}, which this model can use"
+        log.info("%s: %d of %d images.", told, counts[name], counts["all"])
     for kind, trouble in (("unread", "Not read"), ("unfamiliar", "Unlike the training data")):
         if counts[kind]:
             log.warning("%s: %d of %d images.", trouble, counts[kind], counts["all"])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperderm.data.details import NO_DETAILS, Details
 from hyperderm.data.images import Pixels
 from hyperderm.taxonomy import Node
 
@@ -40,6 +41,8 @@ class Prediction:
     """The point that the head classifies: in the Poincaré ball, for a hyperbolic head."""
     features: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     """The backbone's, standardized. These two are also kept only if asked for."""
+    details: Details = NO_DETAILS
+    """Those of the patient's details that went into the answer."""
 
     @property
     def node_name(self) -> str | None:

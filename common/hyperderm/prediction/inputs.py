@@ -1,4 +1,4 @@
-"""Paths, PIL images and arrays, as one lazy stream of named pictures."""
+"""Paths, PIL images, arrays and tables, as one lazy stream of named pictures with their details."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,28 +11,64 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hyperderm.data import Frame
+from hyperderm.data.details import NO_DETAILS, Details, details_from
 from hyperderm.data.images import UnreadableImage, find_images, open_file
 from hyperderm.data.images.reading import look_at, photo_of
+from hyperderm.data.sources.unlabelled import is_table, list_unlabelled
 from hyperderm.errors import InputError
 from hyperderm.prediction.views import View, views_of
-
-OneInput = str | os.PathLike[str] | Image.Image | NDArray[Any]
-Inputs = OneInput | Iterable[OneInput]
+from hyperderm.settings import DataSettings
 
 
 class Source(NamedTuple):
     name: str
     content: Path | Image.Image | UnreadableImage
+    details: Details = NO_DETAILS
+
+
+class Case(NamedTuple):
+    """One or more pictures of a lesion, with details as a table gives them: 45, "F", "back"."""
+
+    images: "Inputs"
+    age: float | str | None = None
+    sex: str | None = None
+    body_site: str | None = None
+
+
+OneInput = str | os.PathLike[str] | Image.Image | NDArray[Any] | Source | Case
+Inputs = OneInput | Iterable[OneInput]
 
 
 class Picture(NamedTuple):
     name: str
     views: list[View]
     error: str | None = None
+    details: Details = NO_DETAILS
 
 
 def sources_in(inputs: Inputs) -> Iterator[Source]:
-    if isinstance(inputs, str | os.PathLike):
+    """A table counts only by itself: among a folder's files it may be the labels, or the output."""
+    if isinstance(inputs, str | os.PathLike) and is_table(Path(inputs)):
+        return iter(sources_in_table(Path(inputs), DataSettings()))
+    return _sources_in(inputs)
+
+
+def sources_in_table(table: Path, settings: DataSettings) -> list[Source]:
+    return [
+        Source(str(path), UnreadableImage(doubt) if doubt else path, details)
+        for (path, doubt), details in list_unlabelled(table, settings)
+    ]
+
+
+def _sources_in(inputs: Inputs) -> Iterator[Source]:
+    if isinstance(inputs, Source):
+        yield inputs
+    elif isinstance(inputs, Case):
+        details = details_from(inputs.age, inputs.sex, inputs.body_site)
+        yield from (each._replace(details=details) for each in _sources_in(inputs.images))
+    elif isinstance(inputs, str | os.PathLike) and is_table(Path(inputs)):
+        yield Source(str(inputs), UnreadableImage("a table; give it by itself"))
+    elif isinstance(inputs, str | os.PathLike):
         path = Path(inputs)
         # Unlike Path's, this isdir does not raise for a name that cannot be looked up.
         is_folder = os.path.isdir(path)  # noqa: PTH112
@@ -44,7 +80,7 @@ def sources_in(inputs: Inputs) -> Iterator[Source]:
         yield Source("", _copy_of(_checked(array)))
     elif isinstance(inputs, Iterable) and not isinstance(inputs, bytes | IOBase):
         for each in inputs:
-            yield from sources_in(each)
+            yield from _sources_in(each)
     else:
         raise InputError(f"expected paths, PIL images or NumPy arrays, not {type(inputs).__name__}")
 

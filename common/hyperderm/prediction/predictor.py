@@ -21,7 +21,7 @@ from hyperderm.network.inference import batch_size_for
 from hyperderm.prediction.answer import Prediction
 from hyperderm.prediction.frequencies import Frequencies, class_shares
 from hyperderm.prediction.heat_maps import heat_maps
-from hyperderm.prediction.inputs import Inputs, Picture, read_source, sources_in
+from hyperderm.prediction.inputs import Inputs, Picture, Source, read_source, sources_in
 from hyperderm.prediction.streams import batches, map_ahead
 from hyperderm.settings import Machine
 from hyperderm.storage.model_file import TrainedModel
@@ -38,6 +38,8 @@ class Predictor:
     ) -> None:
         self.card = card = model.card
         self.classes = card.taxonomy.classes
+        self.details = card.architecture.details
+        """Those of the patient's details that the model takes. A `Case` or a table gives them."""
         self.adviser = Adviser(card.calibration, card.taxonomy)
         self._shares = None if frequencies is None else class_shares(frequencies, card.taxonomy)
         self._device, self._cores = choose_device(machine), usable_cores(machine)
@@ -63,9 +65,9 @@ class Predictor:
     ) -> list[Prediction]:
         """One prediction for each picture in `images`, in order.
 
-        `images` is a file, a folder, a PIL image, an array, or many of these. The differential
-        holds the `top` likeliest classes. `explain` adds the pixels and a heat map, and
-        `embeddings` adds the embedding and the features.
+        `images` is a file, a folder, a PIL image, an array, a `Case`, or many of these; or one
+        table. The differential holds the `top` likeliest classes. `explain` adds the pixels and a
+        heat map, and `embeddings` adds the embedding and the features.
         """
         return list(self.stream(images, top=top, explain=explain, embeddings=embeddings))
 
@@ -81,11 +83,15 @@ class Predictor:
         lanes = max(1, self._cores // torch.get_num_threads()) if self._device.type == "cpu" else 1
         sources = enumerate(sources_in(images))
         pictures = map_ahead(
-            lambda each: read_source(*each, frame), sources, self._cores, 4 * self._cores
+            lambda each: self._read(*each, frame), sources, self._cores, 4 * self._cores
         )
         answer = partial(self._answer, top=top, explain=explain, embeddings=embeddings)
         for predictions in map_ahead(answer, batches(pictures, size), lanes, lanes + 1):
             yield from predictions
+
+    def _read(self, position: int, source: Source, frame: Frame) -> Picture:
+        taken = source.details.only(self.details)
+        return read_source(position, source, frame)._replace(details=taken)
 
     def _answer(
         self, pictures: list[Picture], top: int, explain: bool, embeddings: bool
@@ -163,4 +169,4 @@ def _of_gravest_view(picture: Picture, rows: list[Row]) -> Prediction:
         row["pixels"] = view.shown
     if "heat_map" in row:
         row["heat_map"] = view.placed(row["heat_map"])
-    return Prediction(picture.name, closer_look=view.box, **row)
+    return Prediction(picture.name, closer_look=view.box, details=picture.details, **row)

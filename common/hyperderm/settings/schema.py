@@ -29,6 +29,8 @@ Column = Literal[
     "skin_tone",
 ]
 
+Detail = Literal["age", "sex", "body_site"]
+
 _DEFAULT_BACKBONE = "mobilenetv3_large_100.ra_in1k"
 
 
@@ -138,12 +140,24 @@ class Architecture(Checked):
     stage's output, the mean of the last, or the last unpooled."""
     most_features: int = Field(2500, ge=100, le=8000)
     """About the most that `blocks` gives; it leaves out channels to keep to that."""
+    details: tuple[Detail, ...] = ()
+    """The patient's details that are inputs beside the picture: any of `age`, `sex` and
+    `body_site`. Any may be missing for any image."""
     method: str = "hyperbolic_lcd"
     """The head and its loss."""
     hidden_units: int = Field(0, ge=0, le=8192)
     """ReLU units between the features and the head; 0 for none."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """On the features."""
+
+    @field_validator("details", mode="before")
+    @classmethod
+    def _in_one_order(cls, typed: Any) -> Any:
+        names = typed.split(",") if isinstance(typed, str) else typed or ()
+        if not isinstance(names, list | tuple):
+            return names
+        keys = {re.sub("[ -]", "_", str(name).strip().lower()) for name in names}
+        return sorted(keys - {"", "none"})
 
 
 class Recipe(Architecture):

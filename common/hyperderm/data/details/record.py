@@ -1,5 +1,6 @@
 """The record of one image's details."""
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple, get_args
 
 Sex = Literal["female", "male"]
@@ -19,6 +20,9 @@ class Details(NamedTuple):
     body_site: BodySite | None = None
     skin_tone: str | None = None
     """A Fitzpatrick type, `III`; a band of types, `III-IV`; or on that set's scale, `MILK10k 3`."""
+
+    def only(self, names: Collection[str]) -> "Details":
+        return Details(**{name: getattr(self, name) for name in names})
 
     def cells(self) -> list[str]:
         """As a table holds them. `details_from` reads them back."""

@@ -15,6 +15,7 @@ leftovers    a reason for each picture that no row gives
 ids          columns and folders that must not go unused
 body_sites   a `site` column that names no clinics
 detail_columns  age, sex, body site and skin tone
+unlabelled   a table of images to predict for
 """
 
 from hyperderm.data.sources.layouts import list_images
