@@ -19,6 +19,7 @@ from hyperderm_cli.commands import (
     submit,
     training,
 )
+from hyperderm_cli.commands.app import app as local_app
 from hyperderm_cli.terminal import outlive_the_log, showing_progress, stderr
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -26,7 +27,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (training.simulate, training.train, compare.compare, training.resume, report.report):
     app.command(rich_help_panel="Train on this machine")(command)
 app.command(rich_help_panel="Train on this machine")(inspect.inspect)
-for use in (evaluate.evaluate, predict.predict, export.export):
+for use in (local_app, evaluate.evaluate, predict.predict, export.export):
     app.command(rich_help_panel="Use a model")(use)
 for step in (provision.provision, server.server, client.client, submit.submit):
     app.command(rich_help_panel="A real federation")(step)

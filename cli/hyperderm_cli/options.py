@@ -10,7 +10,12 @@ Data = Annotated[
     Argument(help="A folder or a table. With none, a small synthetic set.", show_default=False),
 ]
 Run = Annotated[Path, Argument(help="A run folder.", show_default=False)]
-Model = Annotated[Path, Argument(help="A model file or a run folder.", show_default=False)]
+Model = Annotated[
+    Path, Argument(help="A model file, a run folder, or a site's kit or state.", show_default=False)
+]
+Frequencies = Annotated[
+    Path | None, Option(metavar="FILE", help="Your clinic's count of each class, as YAML.")
+]
 ServerKitFolder = Annotated[
     Path, Argument(metavar="KITS/server", help="The server's kit.", show_default=False)
 ]

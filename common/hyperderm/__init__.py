@@ -16,7 +16,7 @@ def load(
     frequencies: Mapping[str, float] | str | Path | None = None,
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
 ) -> "Predictor":
-    """Open a model file or a run folder for prediction.
+    """Open a model file, a run folder, or a site's kit or state, for prediction.
 
     `frequencies` are a clinic's own counts or shares of each class, or a YAML file of them.
     """
@@ -24,7 +24,8 @@ def load(
     from hyperderm.prediction import Predictor
     from hyperderm.settings import Machine
     from hyperderm.settings.loading import check
+    from hyperderm.storage.finding import find_model
     from hyperderm.storage.model_file import read_model
 
     machine = check(Machine, {"device": device})
-    return Predictor(read_model(Path(model)), machine, frequencies)
+    return Predictor(read_model(find_model(Path(model))), machine, frequencies)

@@ -13,7 +13,7 @@ from hyperderm.calibration import Adviser, Calibration
 from hyperderm.calibration.trust import Outcomes
 from hyperderm.data import Sample
 from hyperderm.prediction import Predictor
-from hyperderm.prediction.page import writing_page
+from hyperderm.prediction.cards import Cards
 from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
 from hyperderm.settings import Machine
 from hyperderm.taxonomy import Taxonomy
@@ -75,8 +75,8 @@ def test_the_node_holds_the_label_and_is_the_one_that_is_calibrated_and_scored(s
 
 
 @pytest.mark.parametrize("clinic", [None, {"nv": 5000, "bkl": 900, "mel": 1, "akiec": 9, "bcc": 3}])
-def test_every_output_shows_the_whole_differential(tmp_path, capsys, monkeypatch, clinic):
-    monkeypatch.setattr("hyperderm_cli.terminal.stdout.width", 200)
+def test_every_output_shows_the_whole_differential(capsys, monkeypatch, clinic):
+    monkeypatch.setattr("hyperderm_cli.terminal.stdout.width", 300)
     predictor = Predictor(untrained(), Machine(device="cpu"), clinic)
     answers = predictor.predict(random_pictures(40), top=1, explain=True)
     wanted = [list(each.differential) for each in answers]
@@ -96,8 +96,9 @@ def test_every_output_shows_the_whole_differential(tmp_path, capsys, monkeypatch
     ):
         assert [[v for k, v in row.items() if v and "differential" in k] for row in rows] == wanted
 
-    list(writing_page(tmp_path / "a.html", answers, predictor, refer=False))
-    show_predictions(answers, refer=False)
-    in_order = [name for each in wanted for name in each]
-    assert re.findall(r"</meter>(\w+),", (tmp_path / "a.html").read_text()) == in_order
-    assert re.findall(r"(\w+) \d+%", capsys.readouterr().out) == in_order
+    show_predictions(answers, predictor.adviser, refer=False)
+    in_order = [TREE.in_words(name) for each in wanted for name in each]
+    cards = Cards(predictor)
+    assert [bar.name for each in answers for bar in cards.of(each).bars] == in_order
+    listed = re.findall(r"\d% ([a-z]+(?: [a-z]+)*)", capsys.readouterr().out)
+    assert listed == in_order

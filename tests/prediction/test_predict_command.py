@@ -42,7 +42,7 @@ def test_a_pipe_gets_csv_and_the_page_has_every_picture(calibrated_run, photos):
 
     page, referral = (photos / "p.html").read_text(), calibrated_run.result().trust.referral
     assert page.count("data:image/jpeg") == 4
-    assert page.count("<dt>Differential") == 2
+    assert page.count("<ol>") == 2
     assert "&lt;img src=x&gt;" in page
     assert "Research use only" in page
     assert f"{referral.sensitivity:.1%} on {referral.urgent_lesions} malignant lesions" in page

@@ -29,12 +29,13 @@ def evaluate(
         from hyperderm.calibration.notice import NOT_HELD_OUT
         from hyperderm.metrics.evaluation import evaluate_file
         from hyperderm.settings import load_settings
+        from hyperderm.storage.finding import find_model
         from hyperderm.system.compute import dedicate_process, usable_cores
         from hyperderm_cli.evaluation_tables import show_evaluation
 
     settings = load_settings(config, overrides or (), data=data)
     dedicate_process(usable_cores(settings))
-    evaluation = evaluate_file(model, settings, by or ())
+    evaluation = evaluate_file(find_model(model), settings, by or ())
     if as_json:
         print(evaluation.model_dump_json(indent=2))
         if not evaluation.trust.held_out:

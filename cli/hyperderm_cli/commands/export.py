@@ -19,7 +19,8 @@ def export(
         from hyperderm.calibration import Adviser
         from hyperderm.calibration.notice import notice
         from hyperderm.prediction.export import export_file
+        from hyperderm.storage.finding import find_model
 
-    card = export_file(model, out)
+    card = export_file(find_model(model), out)
     Adviser(card.calibration, card.taxonomy).warn_of_lacks()
     log.info("Wrote %s. %s", out, notice(card.trust))

@@ -35,14 +35,12 @@ def predict(
     top: Annotated[
         int, Option(min=1, metavar="K", help="How many of the likeliest classes to list.")
     ] = 3,
-    frequencies: Annotated[
-        Path | None, Option(metavar="FILE", help="Your clinic's count of each class, as YAML.")
-    ] = None,
+    frequencies: options.Frequencies = None,
     form: Annotated[
         Format | None, Option("--format", help="By default a table on a terminal, else CSV.")
     ] = None,
     html: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write a page with pictures and heat maps.")
+        Path | None, Option(metavar="FILE", help="Also write a page for a clinician to read.")
     ] = None,
     embeddings: Annotated[
         bool, Option("--embeddings", help="Add the point that the head classifies.")
@@ -55,6 +53,7 @@ def predict(
         from hyperderm.prediction import Predictor
         from hyperderm.prediction.page import require_free, writing_page
         from hyperderm.prediction.writers import Columns, write_csv, write_json_lines
+        from hyperderm.storage.finding import described, find_model
         from hyperderm.storage.model_file import read_model
         from hyperderm.system.compute import dedicate_process
         from hyperderm_cli.prediction_table import show_predictions
@@ -66,6 +65,7 @@ def predict(
     if html:
         require_free(html)
     dedicate_process(threads=1)
+    model = find_model(model)
     predictor = Predictor(read_model(model), machine, frequencies)
     log.info("%s", predictor.notice)
     predictor.adviser.warn_of_lacks(referral=refer)
@@ -75,7 +75,7 @@ def predict(
         predictor.details,
     )
     if html:
-        predictions = writing_page(html, predictions, predictor, refer=refer)
+        predictions = writing_page(html, predictions, predictor, described(model))
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     match form or (Format.table if sys.stdout.isatty() and not vectors else Format.csv):
         case Format.csv:
@@ -83,7 +83,7 @@ def predict(
         case Format.jsonl:
             write_json_lines(predictions, Columns(predictor, top, refer, vectors), sys.stdout)
         case Format.table:
-            show_predictions(predictions, refer)
+            show_predictions(predictions, predictor.adviser, refer)
 
 
 def _inputs_and_machine(paths: list[Path], overrides: list[str]) -> tuple["Inputs", "Machine"]:

@@ -48,7 +48,7 @@ class Adviser:
         for lack in self.lacks(referral=referral):
             log.warning("%s", lack)
 
-    def lacks(self, *, referral: bool = True) -> list[str]:
+    def lacks(self, *, referral: bool = True, node: bool = True) -> list[str]:
         """What the model cannot give, and why."""
         calibration, branch, said = self.calibration, self.calibration.urgent_branch, []
         if not calibration.ood_threshold:
@@ -63,7 +63,7 @@ class Adviser:
             )
         elif referral and not calibration.referral:
             said.append(f"No referral flag: validation had too few {branch} lesions to set one.")
-        if not calibration.node:
+        if node and not calibration.node:
             said.append("No node of the tree is given: validation had too few lesions.")
         return said
 

@@ -32,11 +32,15 @@ class Prediction:
     """Whether the picture is unlike the training data, so that the rest means little."""
     error: str | None = None
     """Why the file could not be read."""
+    referral_score: float | None = field(default=None, kw_only=True)
+    """What met or missed the threshold: `p_malignant` without a clinic's own frequencies."""
     closer_look: tuple[float, float, float, float] | None = None
     """If the answer is for a part of the photo: its left, top, right and bottom, in shares."""
     pixels: Pixels | None = field(default=None, repr=False, compare=False)
     heat_map: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     """From 0 to 1, on a coarse grid over `pixels`. Both are kept only if asked for."""
+    aspect: float | None = field(default=None, repr=False, compare=False)
+    """Width over height of what `pixels` shows, before it was stretched."""
     embedding: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     """The point that the head classifies: in the Poincaré ball, for a hyperbolic head."""
     features: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)

@@ -13,6 +13,7 @@ from PIL import Image
 from hyperderm.data import Frame
 from hyperderm.data.details import NO_DETAILS, Details, details_from
 from hyperderm.data.images import UnreadableImage, find_images, open_file
+from hyperderm.data.images.files import open_bytes
 from hyperderm.data.images.reading import look_at, photo_of
 from hyperderm.data.sources.unlabelled import is_table, list_unlabelled
 from hyperderm.errors import InputError
@@ -22,7 +23,7 @@ from hyperderm.settings import DataSettings
 
 class Source(NamedTuple):
     name: str
-    content: Path | Image.Image | UnreadableImage
+    content: Path | bytes | Image.Image | UnreadableImage
     details: Details = NO_DETAILS
 
 
@@ -93,7 +94,7 @@ def read_source(position: int, source: Source, frame: Frame) -> Picture:
             raise content
         if isinstance(content, Image.Image):
             return Picture(name, views_of(content, frame))
-        with open_file(content) as file:
+        with open_file(content) if isinstance(content, Path) else open_bytes(name, content) as file:
             side = max(frame.height, frame.width)
             return Picture(name, look_at(file, side, lambda photo: views_of(photo, frame)))
     except UnreadableImage as error:

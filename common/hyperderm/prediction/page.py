@@ -1,24 +1,19 @@
-"""A local page of predictions, written a picture at a time."""
+"""The file of `predict --html`."""
 
-import base64
-import io
+import os
+import pickle
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryDirectory, TemporaryFile
 
-import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from numpy.typing import NDArray
-from PIL import Image
-
-from hyperderm.data.images import Pixels
 from hyperderm.errors import InputError
 from hyperderm.prediction.answer import Prediction
+from hyperderm.prediction.cards import Card, Cards
 from hyperderm.prediction.predictor import Predictor
 
 _SIGNATURE = b"<!doctype html><!-- hyperderm predictions -->"
-_GLOW = (255, 214, 0)
 
 
 def require_free(path: Path) -> None:
@@ -30,30 +25,55 @@ def require_free(path: Path) -> None:
 
 
 def writing_page(
-    path: Path, predictions: Iterable[Prediction], predictor: Predictor, *, refer: bool
+    path: Path, predictions: Iterable[Prediction], predictor: Predictor, model: str
 ) -> Iterator[Prediction]:
-    """Pass the predictions on, adding each to a page that takes the place of `path` at the end."""
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"picture": _picture, "glow": _glow}
-    parts: Any = environment.get_template("page.html").module
-    lacks = predictor.adviser.lacks(referral=refer)
-    with TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        partial = Path(folder, path.name)
+    """Pass the predictions on, and at the end put their page in the place of `path`.
+
+    Cards wait on disk until their order is known, as their pictures could fill the memory.
+    """
+    cards, folders = Cards(predictor), set()
+    places: dict[str, list[tuple[float, int]]] = defaultdict(list)
+    counts: Counter[str] = Counter()
+    with (
+        TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch,
+        TemporaryFile(dir=scratch) as waiting,
+    ):
+        for prediction in predictions:
+            card = cards.of(prediction)
+            places[card.group].append((-card.urgency, waiting.tell()))
+            counts.update(card.kinds)
+            pickle.dump(card, waiting)
+            folders.add(card.name.rpartition(os.sep)[0] + os.sep)
+            yield prediction
+        folder = _shared_by(folders)
+
+        def in_order(group: str) -> Iterator[str]:
+            for _, place in sorted(places[group]):
+                waiting.seek(place)
+                card: Card = pickle.load(waiting)
+                yield cards.html(card._replace(name=card.name.removeprefix(folder)))
+
+        parts = cards.page(
+            "prediction/page.html",
+            {group: in_order(group) for group in places},
+            counts,
+            model=model,
+            folder=folder,
+            made=datetime.now(),
+        )
+        partial = Path(scratch, path.name)
         partial.touch(0o600)  # it holds patients' pictures
         with partial.open("wb") as page:
-            page.write(_SIGNATURE + parts.top(predictor.notice, lacks).encode())
-            for prediction in predictions:
-                page.write(parts.card(prediction, refer).encode(errors="replace"))
-                yield prediction
-            page.write(parts.bottom().encode())
+            page.write(_SIGNATURE)
+            page.writelines(part.encode() for part in parts)
         require_free(path)
         partial.replace(path)
+
+
+def _shared_by(folders: set[str]) -> str:
+    """The folder that holds them all. `commonpath` refuses absolute and relative paths together."""
+    start = os.path.commonprefix(list(folders))  # noqa: RUF071
+    return "".join(start.rpartition(os.sep)[:2]) if start.strip(os.sep) else ""
 
 
 def _is_page(path: Path) -> bool:
@@ -61,17 +81,3 @@ def _is_page(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(_SIGNATURE)) == _SIGNATURE
-
-
-def _picture(pixels: Pixels) -> str:
-    encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "JPEG", quality=88)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
-
-
-def _glow(pixels: Pixels, heat_map: NDArray[np.float32]) -> str:
-    """The picture in dim grey, lit where the heat map is high."""
-    grey = Image.fromarray(pixels // 3 * 2).convert("L").convert("RGB")
-    strength = Image.fromarray((heat_map * 200).astype(np.uint8))
-    mask = strength.resize(grey.size, Image.Resampling.BICUBIC)
-    return _picture(np.asarray(Image.composite(Image.new("RGB", grey.size, _GLOW), grey, mask)))

@@ -143,6 +143,7 @@ class Predictor:
             fields["p_malignant"] = adviser.urgency(shown).tolist()
         if calibration.referral:
             fields["refer"] = referred.tolist()
+            fields["referral_score"] = adviser.urgency(as_trained).tolist()
         if calibration.node:
             nodes = adviser.nodes(as_trained, decided, shown)
             fields["node"] = [self.card.taxonomy.nodes[number] for number in nodes]
@@ -166,7 +167,7 @@ def _of_gravest_view(picture: Picture, rows: list[Row]) -> Prediction:
         view, row = picture.views[0], rows[0]
     row["unfamiliar"] = rows[0].get("unfamiliar")  # its threshold was set on whole frames
     if "pixels" in row:
-        row["pixels"] = view.shown
+        row["pixels"], row["aspect"] = view.shown, view.aspect
     if "heat_map" in row:
         row["heat_map"] = view.placed(row["heat_map"])
     return Prediction(picture.name, closer_look=view.box, details=picture.details, **row)

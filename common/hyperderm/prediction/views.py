@@ -26,6 +26,8 @@ class View(NamedTuple):
     """The network's input."""
     shown: Pixels
     """What a person is shown: the same, or for a closer look the whole photo."""
+    aspect: float
+    """Width over height of what `shown` shows, before it was stretched."""
     box: Box | None = None
     """Of a closer look: its left, top, right and bottom, as shares of the photo's sides."""
     roll: tuple[float, float] = (0, 0)
@@ -57,7 +59,9 @@ def views_of(photo: Image.Image, frame: Frame) -> list[View]:
         spots = [spot for spot in spots if spot != CENTRE]
     whole = framed(photo, frame._replace(fit="stretch")) if spots else pixels
     looks = (_closer_look(photo, frame, spot, whole) for spot in spots)
-    return [View(pixels, pixels), *(each._replace(only_to_refer=not is_wide) for each in looks)]
+    aspect = frame.width / frame.height if frame.fit == "crop" else photo.width / photo.height
+    first = View(pixels, pixels, aspect)
+    return [first, *(each._replace(only_to_refer=not is_wide) for each in looks)]
 
 
 def _closer_look(photo: Image.Image, frame: Frame, spot: Spot, whole: Pixels) -> View:
@@ -72,7 +76,8 @@ def _closer_look(photo: Image.Image, frame: Frame, spot: Spot, whole: Pixels) ->
     window = framed(photo.crop((*corner, *corner + size)), frame)
     across, down = ((corner - wanted) / size).tolist()
     left, top, right, bottom = (np.append(corner, corner + size) / (photo.size * 2)).tolist()
-    return View(_rolled(window, across, down), whole, (left, top, right, bottom), (across, down))
+    box, aspect = (left, top, right, bottom), photo.width / photo.height
+    return View(_rolled(window, across, down), whole, aspect, box, (across, down))
 
 
 def _rolled(grid: NDArray[Any], across: float, down: float) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
 
 from hyperderm.data.images.signatures import SIGNATURE_BYTES, format_of
@@ -62,14 +62,24 @@ def find_images(
 
 
 def open_file(path: Path) -> BufferedReader:
-    if suffix_of(path.name) in _RAW:
-        raise UnreadableImage("a camera's raw file; export it as JPEG or TIFF")
+    _refuse_raw(path.name)
     try:
         if path.is_file():  # Opening a pipe would wait for ever.
             return path.open("rb")
     except OSError as error:
         raise UnreadableImage(f"unreadable: {error.strerror}") from None
     raise UnreadableImage("unreadable: a folder" if path.is_dir() else "missing")
+
+
+def open_bytes(name: str, content: bytes) -> BytesIO:
+    """A file that is only in memory."""
+    _refuse_raw(name)
+    return BytesIO(content)
+
+
+def _refuse_raw(name: str) -> None:
+    if suffix_of(name) in _RAW:
+        raise UnreadableImage("a camera's raw file; export it as JPEG or TIFF")
 
 
 def _begins_as_image(path: Path) -> bool:
