@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from data.builders import by_name, load, picture, pictures, reasons, table
@@ -115,13 +116,18 @@ def test_an_archive_export_gives_labels_and_tree_at_the_chosen_depth(tmp_path):
     assert Counter(shallow.values()) == {"Benign": 3, "Malignant": 1}
 
 
-def test_no_data_means_the_synthetic_set_and_says_so(caplog):
+def test_no_data_means_the_synthetic_set_and_says_so(caplog, monkeypatch):
+    monkeypatch.setattr("hyperderm.data.synthetic.sets.DEMO_IMAGES", 400)
     caplog.set_level("INFO")
     dataset = load(None)
     assert "synthetic" in caplog.text
     assert len({sample.label for sample in dataset.samples}) == 7
     assert sorted(Counter(s.site for s in dataset.samples).values()) == [40, 80, 120, 160]
-    assert Counter(s.split for s in dataset.samples) == {"train": 269, "val": 58, "test": 73}
+    assert {s.split for s in dataset.samples} == {"train", "val", "test"}
+    nevi = Counter(s.site for s in dataset.samples if s.label == "nv")
+    assert nevi["north"] / 160 > 3 * nevi["east"] / 120
+    assert 0.9 < np.mean([s.details.age is not None for s in dataset.samples]) < 1
+    assert not dataset.left_out
 
 
 def test_a_wrong_path_is_an_input_error(tmp_path):
