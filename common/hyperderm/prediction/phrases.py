@@ -76,7 +76,7 @@ def patient(details: Details, taken: Sequence[str]) -> str | None:
     """Each detail that the model takes, given or not, so that a mix-up can be seen."""
     said = details._asdict() | {"age": None if details.age is None else f"age {details.age:g}"}
     names = [name for name in Details._fields if name in taken]
-    parts = [", ".join(said[name] for name in names if said[name])]
+    parts = [", ".join(filter(None, map(said.get, names)))]
     if missing := [name.replace("_", " ") for name in names if not said[name]]:
         parts.append(f"no {' or '.join(', '.join(missing).rsplit(', ', 1))} given")
     return "; ".join(filter(None, parts)).capitalize() or None
