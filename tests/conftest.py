@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,19 @@ def calibrated_run(clinic_table, tmp_path_factory):
 
     settings = tiny(data=clinic_table, rounds=0, processes=2)
     return start_run(settings, tmp_path_factory.mktemp("calibrated") / "run")
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the whole session, as Playwright's event loop would be in other tests' way."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    no_calls_home = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=no_calls_home)

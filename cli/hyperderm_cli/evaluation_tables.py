@@ -6,7 +6,10 @@ from rich.table import Table
 from rich.text import Text
 
 from hyperderm.calibration.notice import notice
-from hyperderm.metrics.evaluation import Assessment, Evaluation
+from hyperderm.metrics.assessment import Assessment, Evaluation
+from hyperderm.report.tables import class_table, gap_table
+from hyperderm.taxonomy import Taxonomy
+from hyperderm_cli.page_tables import for_terminal
 from hyperderm_cli.terminal import figures_table, show, stderr
 
 _NAMES = {
@@ -21,24 +24,25 @@ _NAMES = {
     "calibration_error": "Calibration error",
     "sensitivity": "Referral sensitivity",
     "specificity": "Referral specificity",
-    "coverage": "Node coverage",
-    "urgent_coverage": "Node coverage, urgent classes",
-    "leaf_share": "Nodes that are leaves",
-    "mean_depth": "Mean depth of the node",
+    "coverage": "Broader answer holds the truth",
+    "urgent_coverage": "The same, for urgent classes",
+    "leaf_share": "Broader answer is one class",
+    "mean_depth": "Its mean depth in the tree",
 }
 _BY_GROUP = ("balanced_accuracy", "macro_auc", "hd@3", "sensitivity", "specificity")
 
 
-def show_evaluation(evaluation: Evaluation) -> None:
+def show_evaluation(evaluation: Evaluation, taxonomy: Taxonomy) -> None:
     figures = evaluation.figures()
-    names = _NAMES | {f"recall/{name}": f"Recall of {name}" for name in evaluation.recall}
     table = _table(f"Scores on {evaluation.n:,} images", "Value", "95% interval")
-    for key, name in names.items():
+    for key, name in _NAMES.items():
         if figures.get(key) is not None:
             table.add_row(Text(name), *_value_and_interval(evaluation, key))
-    show(table)
+    show(table, for_terminal(class_table(evaluation, taxonomy)))
     for column, groups in evaluation.by.items():
         show(_groups_table(column, groups))
+    if (gaps := gap_table(evaluation)).rows:
+        show(for_terminal(gaps), gaps.caption)
     stderr.print(notice(evaluation.trust, "these images"))
 
 

@@ -7,7 +7,9 @@ from rich.text import Text
 
 from hyperderm.calibration.notice import NOT_HELD_OUT
 from hyperderm.metrics.scores import Scores
+from hyperderm.report.referral import rates_table
 from hyperderm.run.folder import RunFolder
+from hyperderm_cli.page_tables import for_terminal
 from hyperderm_cli.terminal import figures_table, show, stderr
 
 _COLUMNS = {
@@ -40,6 +42,8 @@ def show_result(run: RunFolder) -> None:
         else [(overall, result.test), *result.sites.items()]
     )
     show(score_table(title, rows))
+    if (found := run.evaluation()).trust.referral and (sites := found.by.get("site")):
+        show(for_terminal(rates_table("At each site, with 95% intervals", "Site", sites)))
     if not run.job.held_out:
         stderr.print(NOT_HELD_OUT, style="yellow")
     for site, reason in result.left_out.items():

@@ -10,6 +10,7 @@ from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid
 
 from hyperderm.errors import RunError
+from hyperderm.metrics.evaluation import evaluate
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import Result
 from hyperderm.storage.model_file import read_card
@@ -47,6 +48,8 @@ class OneMachine:
         answered = [(self._sites.folder(name), self._sites.samples[name]) for name in result.sites]
         predictions = Predictions.collect(read_card(self.run.model), answered)
         predictions.write(self.run.predictions)
+        card, samples, logits = predictions.card, predictions.samples, predictions.logits
+        self.run.write_evaluation(evaluate(card, samples, logits, held_out=self.run.job.held_out))
         names = sorted({sample.site for _, samples in answered for sample in samples})
         scores = {name: predictions.scores_of(name) for name in names}
         return result.model_copy(update={"sites": scores, "holdings": self._sites.holdings()})

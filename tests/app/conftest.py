@@ -8,15 +8,12 @@ import httpx
 import pillow_heif
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from app.clinic import HOSTILE, LONG_NAME, crowded_model
 from hyperderm.storage.model_file import write_model
 from images.samples import save_deep, save_dicom
 from prediction.models import random_pictures
 from support import command
-
-NO_CALLS_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 class App(NamedTuple):
@@ -70,11 +67,3 @@ def app(tmp_path_factory, clinic_model):
         finally:
             process.terminate()
     assert "Traceback" not in (kit / "log").read_text()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=NO_CALLS_HOME)

@@ -11,6 +11,7 @@ from hyperderm.calibration import fitting as fit
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
 from hyperderm.data import Sample
+from hyperderm.metrics.scores import tally
 from hyperderm.taxonomy import Taxonomy
 from prediction.models import TREE, threshold
 
@@ -42,10 +43,10 @@ def fit_thresholds(calibration, logits, labels, shares):
 
 def trust_of(calibration, probabilities, labels, lesions):
     adviser, labels = Adviser(calibration, TREE), np.array(labels)
-    outcomes = Outcomes.of(
-        adviser, np.log(np.add(probabilities, 1e-30)), labels, samples_of(labels, lesions)
-    )
-    return measure_trust(trust_tally(outcomes, adviser), adviser)
+    logits = np.log(np.add(probabilities, 1e-30))
+    outcomes = Outcomes.of(adviser, logits, labels, samples_of(labels, lesions))
+    counts = tally(labels, logits, calibration.probabilities(logits), TREE)
+    return measure_trust(counts | trust_tally(outcomes, adviser), adviser)
 
 
 def node_names(calibration, probabilities, in_clinic=None):

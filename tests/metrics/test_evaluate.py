@@ -9,7 +9,8 @@ from hyperderm.data import Sample
 from hyperderm.errors import InputError
 from hyperderm.metrics.evaluation import evaluate, evaluate_file
 from hyperderm.settings import Settings
-from hyperderm.storage.model_file import read_model, write_model
+from hyperderm.storage.model_file import read_card, write_model
+from hyperderm.taxonomy.tree import dermoscopy
 from hyperderm_cli.evaluation_tables import show_evaluation
 from prediction.models import untrained
 from support import hyperderm
@@ -34,6 +35,10 @@ def test_the_command_gives_the_scores_that_the_run_reported(calibrated_run, clin
     assert "ranked_hd@3" in reported
     found = flattened({key: printed[key] for key in reported})
     assert found == pytest.approx(flattened(reported), abs=1e-5)
+    assert list(printed["by"]) == ["site", "sex", "age"]
+    assert flattened(printed) == pytest.approx(
+        flattened(json.loads(calibrated_run.evaluation_file.read_text())), abs=1e-3
+    )
 
 
 def test_every_figure_has_an_interval_around_it(evaluation):
@@ -49,7 +54,7 @@ def test_every_figure_has_an_interval_around_it(evaluation):
 def test_a_rate_with_no_mistake_has_the_exact_binomial_interval():
     samples = [Sample(Path(), "mel", str(number // 2), "", "", "test", "") for number in range(10)]
     intervals = evaluate(
-        untrained(), samples, np.tile(np.float32([0, 0, 9, 0, 0]), (10, 1))
+        untrained().card, samples, np.tile(np.float32([0, 0, 9, 0, 0]), (10, 1))
     ).intervals
     exact = binomtest(5, 5).proportion_ci()
     assert intervals["sensitivity"] == intervals["recall/mel"] == pytest.approx(tuple(exact))
@@ -57,7 +62,7 @@ def test_a_rate_with_no_mistake_has_the_exact_binomial_interval():
 
 
 def test_scores_by_a_column_add_up_to_the_whole(evaluation):
-    assert list(evaluation.by["sex"]) == ["(empty)", "Male", "female"]
+    assert list(evaluation.by["sex"]) == ["Male", "female", "(empty)"]
     assert len(evaluation.by["age"]) == 4
     assert next(iter(evaluation.by["age"])).startswith("20 to ")
     for groups in evaluation.by.values():
@@ -67,11 +72,12 @@ def test_scores_by_a_column_add_up_to_the_whole(evaluation):
 
 
 def test_the_tables_show_it_all(evaluation, capsys):
-    show_evaluation(evaluation)
+    show_evaluation(evaluation, dermoscopy())
     out, err = capsys.readouterr()
     for words in ("95% interval", "Calibration error", "Referral sensitivity", "By sex", "female"):
         assert words in out
     assert f"({evaluation.by['sex']['female'].trust.referral.urgent_lesions})" in out
+    assert all(words in out for words in ("Melanoma", "PPV", "By site", "minus Male"))
     assert "HD@3" in out.partition("By sex")[2]
     assert "…" not in out
     assert "Research use only" in err and "On these images" in err
@@ -84,7 +90,7 @@ def test_a_column_that_cannot_group_is_refused(calibrated_run, clinic_table, col
 
 
 def test_no_images_give_no_scores(calibrated_run):
-    evaluation = evaluate(read_model(calibrated_run.model), [], np.empty((0, 7), np.float32))
+    evaluation = evaluate(read_card(calibrated_run.model), [], np.empty((0, 7), np.float32))
     assert evaluation.n == 0
     assert set(evaluation.figures().values()) == set(evaluation.intervals.values()) == {None}
 

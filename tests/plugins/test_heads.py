@@ -70,7 +70,7 @@ def test_a_head_of_any_shape_is_warm_started_trained_refitted_and_drawn(tmp_path
     first, *_, last = (arrays["weights"] for _, _, arrays, _ in run.traffic("train"))
     running = run.coordinator._flat.running
     assert running.stop - running.start == 2 * 24 and (first != last)[running].all()
-    assert [block.name for block in prototypes(model).blocks] == ["distances", "prototypes"]
+    assert [block.name for block in prototypes(model).blocks[1:]] == ["distances", "prototypes"]
     assert Perceptron.__module__.encode() not in run.folder.model.read_bytes()
     assert load(tmp_path).predict(random_pictures(1))[0].label in model.card.taxonomy.classes
 

@@ -1,26 +1,57 @@
 """Finished run folders with any tree and sites, made from random numbers and not by training."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from hyperderm.calibration import Calibration
-from hyperderm.metrics.scores import score, tally
+from hyperderm.data import Sample
+from hyperderm.data.details import Details
+from hyperderm.metrics.evaluation import evaluate
+from hyperderm.metrics.scores import Scores
 from hyperderm.network import Backbone, Network
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import Holding, Result, RoundRecord, TrainingScores, package_versions
 from hyperderm.settings import Architecture
 from hyperderm.storage.model_file import ModelCard, TrainedModel, write_model
 from hyperderm.taxonomy import Taxonomy
+from prediction.models import threshold
 from support import tiny
+
+LONG_NAME = "pigmented spindle cell lesion of uncertain potential, with regression"
 
 
 def tree_of(classes):
+    tops = ("benign", "indeterminate", "malignant")
     return Taxonomy.from_paths(
-        (f"branch {n * 3 // classes}", f"family {n * 9 // classes}", f"a long diagnosis, kind {n}")
+        (tops[n * 3 // classes], f"family {n * 9 // classes}", f"{LONG_NAME}, kind {n}")
         for n in range(classes)
     )
+
+
+def sample(label, lesion, site="", **details):
+    return Sample(Path(), label, str(lesion), "", site, "test", "", Details(**details))
+
+
+def random_answers(taxonomy, sites, images):
+    """Samples with every detail, and logits that follow the tree."""
+    random = np.random.default_rng(0)
+    labels = random.integers(len(taxonomy.classes), size=images)
+    samples = [
+        sample(
+            taxonomy.classes[label],
+            n,
+            sites[n % len(sites)],
+            age=n % 90,
+            sex=("female", "male", None)[n % 3],
+            skin_tone=("I", "II", "II", "V-VI", "II")[n % 5],
+        )
+        for n, label in enumerate(labels)
+    ]
+    noise = random.normal(size=(images, len(taxonomy.classes)))
+    return samples, np.float32(noise - taxonomy.distances()[labels])
 
 
 def untrained_model(taxonomy, settings):
@@ -30,43 +61,56 @@ def untrained_model(taxonomy, settings):
         architecture=architecture,
         taxonomy=taxonomy,
         class_counts=(10,) * classes,
-        calibration=Calibration(offsets=(0,) * classes),
+        calibration=Calibration(
+            offsets=(0,) * classes, referral=threshold(0.3), node=threshold(0.5)
+        ),
     )
     return TrainedModel(card, Network(Backbone(architecture), taxonomy))
 
 
-def fabricate(path, taxonomy, sites, images=200, model=None, **changes):
-    """`images` is the size of the validation split and of the test split."""
-    run, settings, random = RunFolder(path), tiny(**changes), np.random.default_rng(0)
+def fabricate(path, taxonomy, sites, images=200, answers=None, **changes):
+    """`answers` are the test samples and their logits; they stand in for validation too."""
+    run, settings = RunFolder(path), tiny(**changes)
+    samples, logits = answers or random_answers(taxonomy, sites, images)
+    model = untrained_model(taxonomy, settings)
+    found = evaluate(model.card, samples, logits)
     with run.creating(settings, taxonomy, "local"):
-        model = model or untrained_model(taxonomy, settings)
-        write_model(run.model, model)
-    labels = random.integers(len(taxonomy.classes), size=images)
-    site_of = random.choice(sites, size=images)
-    logits = random.normal(size=(images, len(taxonomy.classes))) - taxonomy.distances()[labels]
+        write_model(run.model, model._replace(card=model.card.changed(trust=found.trust)))
 
-    def counts(rows):
-        chances = model.card.calibration.probabilities(logits[rows])
-        return tally(labels[rows], logits[rows], chances, taxonomy)
+    def scores(of):
+        return Scores(**{key: getattr(of, key) for key in Scores.model_fields})
 
     def holding(site):
-        tested = Counter(taxonomy.classes[label] for label in labels[site_of == site])
+        tested = Counter(each.label for each in samples if each.site == site)
         return Holding(train={name: 3 * n for name, n in tested.items()}, val=tested, test=tested)
 
-    pooled = counts(slice(None))
     for number in range(settings.rounds + 1):
-        run.append_round(_round(number, sites, score(pooled, taxonomy)))
+        run.append_round(_round(number, sites, scores(found)))
     result = Result(
-        best_round=settings.rounds,
+        best_round=settings.rounds * 3 // 4,
         seconds=60,
-        test=score(pooled, taxonomy),
-        sites={site: score(counts(site_of == site), taxonomy) for site in sites},
+        test=scores(found),
+        sites={site: scores(found.by.get("site", {}).get(site, found)) for site in sites},
         left_out={},
-        confusion=pooled["confusion"].tolist(),
+        trust=found.trust,
+        confusion=found.confusion,
         holdings={site: holding(site) for site in sites},
         versions=package_versions(),
     )
     run.write_result(result)
+    run.write_evaluation(found)
+    return run
+
+
+def as_a_real_server_has_it(run):
+    """With sums alone, and two scores of each site."""
+    result = run.result()
+    said = {
+        site: Scores(accuracy=each.accuracy, balanced_accuracy=each.balanced_accuracy)
+        for site, each in result.sites.items()
+    }
+    run.write_result(result.model_copy(update={"holdings": {}, "sites": said}))
+    run.evaluation_file.unlink()
     return run
 
 

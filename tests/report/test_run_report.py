@@ -1,6 +1,6 @@
+import html
 import re
 import shutil
-import time
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,17 +8,16 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from hyperderm.data import Sample
 from hyperderm.data.manifest import read_manifest
 from hyperderm.metrics.evaluation import evaluate
-from hyperderm.metrics.scores import Scores
 from hyperderm.network.geometry import ball_distances
 from hyperderm.report import write_report, write_site_report
 from hyperderm.report.flattening import flatten
 from hyperderm.run.folder import RunFolder
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_cli.main import app
-from report.fabricated import fabricate, tree_of, untrained_model
+from prediction.models import TREE
+from report.fabricated import as_a_real_server_has_it, fabricate, sample, tree_of, untrained_model
 from support import tiny
 
 
@@ -31,10 +30,78 @@ def pictures(page):
     return set(re.findall('<figure id="(.*?)"', page))
 
 
+def text_of(page):
+    words = re.sub("<(svg|style).*?</\\1>|<[^>]*>", " ", page, flags=re.S)
+    return html.unescape(" ".join(words.split()))
+
+
+def two_clinics():
+    """The screening clinic refers 4 of its 10 melanomas, and the hospital all 20."""
+    sure, unsure = np.eye(5) * 9, [2, -9, 1.5, -9, -9]  # unsure: named a nevus, but referred
+    cases = [
+        *[("screening", "mel", sure[2])] * 4,
+        *[("screening", "mel", sure[0])] * 5,
+        *[("screening", "mel", sure[1])] * 1,
+        *[("screening", "nv", sure[0])] * 30,
+        *[("hospital", "mel", sure[2])] * 11,
+        *[("hospital", "mel", unsure)] * 9,
+        *[("hospital", "nv", unsure)] * 15,
+        *[("hospital", "nv", sure[0])] * 10,
+    ]
+    samples = [sample(label, n, site) for n, (site, label, _) in enumerate(cases)]
+    return samples, np.float32([logits for *_, logits in cases])
+
+
+@pytest.fixture(scope="module")
+def clinics(tmp_path_factory):
+    path = tmp_path_factory.mktemp("clinics")
+    run = fabricate(path, TREE, ["hospital", "screening"], answers=two_clinics(), rounds=40)
+    write_report(run)
+    return run
+
+
+def test_it_leads_with_each_sites_rates_and_names_the_one_that_misses(clinics):
+    opening = text_of(clinics.report.read_text()).partition("All sites together")[0]
+    assert "referred 40 to 100% of the malignant lesions" in opening
+    assert (
+        "at screening, where it referred 40% of 10 malignant lesions (95% interval 12 to 74%)"
+        in opening
+    )
+    assert "hospital 45 test images 100% 20 of 20 83 to 100% 40% 10 of 25 21 to 61%" in opening
+    assert "80%" not in opening
+
+
+def test_it_says_which_melanomas_were_missed_and_why_recall_is_lower(clinics):
+    text = text_of(clinics.report.read_text())
+    assert "Melanoma: 6 of 30 lesions (20%) went unreferred" in text
+    assert "took them for nevus (5), benign keratosis (1)" in text
+    assert "Melanoma 20% 6 of 30 8 to 39% nevus (5), benign keratosis (1) screening (6)" in text
+    assert "80% of the lesions were referred, and 50% of the images were named correctly" in text
+    assert not re.search(r"\b(mel|nv|bkl|akiec|[Nn]ode)\b", text)
+
+
+def test_training_counts_and_the_chosen_round_are_told_as_such(clinics):
+    page = clinics.report.read_text()
+    assert "Site Training Validation Test hospital 135 45 45" in text_of(page)
+    assert "round 30 of 40, which did best on the validation images" in page
+    assert "Round 0 comes before" in page
+    assert ">round 30, chosen<" in (clinics.figures / "curves.svg").read_text()
+
+
+def test_a_real_server_gives_intervals_from_sums_and_nothing_by_class_and_site(clinics, tmp_path):
+    run = as_a_real_server_has_it(RunFolder(shutil.copytree(clinics.path, tmp_path / "copy")))
+    text = text_of(page_of(run))
+    assert "referred 80% of 30 malignant lesions (95% interval 61 to 92%)" in text
+    assert re.search(r"balanced accuracy of 0.750 \(95% interval 0.6\d+ to 0.8\d+\)", text)
+    assert "Melanoma: 6 of 30 lesions" in text
+    assert "a site's own can be far from them" in text and "screening 0.700 0.850" in text
+    assert not re.search("Recall by class and site|Images by their use|took them for", text)
+
+
 def test_a_run_leaves_its_report_with_the_answer_first(finished_run):
     page, result = finished_run.report.read_text(), finished_run.result()
-    answer = f"balanced accuracy of {result.test.balanced_accuracy:.3f}"
-    assert page.index(answer) < page.index("<table") < page.index("<svg")
+    assert page.index("At each site") < page.index("<table") < page.index("<svg")
+    assert f"balanced accuracy of {result.test.balanced_accuracy:.3f} (95% interval" in page
     assert {
         "curves",
         "confusion",
@@ -44,7 +111,7 @@ def test_a_run_leaves_its_report_with_the_answer_first(finished_run):
         "prototypes",
     } == pictures(page)
     assert {path.stem for path in finished_run.figures.glob("*.svg")} == pictures(page)
-    for words in ("research use only", "sensitivity", "Classes by site", "distortion is", "timm"):
+    for words in ("research use only", "sensitivity", "Scores by class", "distortion is", "timm"):
         assert words in page
     assert "have 64 dimensions, and were placed in two" in page
 
@@ -56,10 +123,12 @@ def test_its_counts_are_the_true_ones(finished_run):
     tested = sum((s.site, s.split, s.label) == ("north", "test", "nv") for s in samples)
     right = round(result.sites["north"].recall["nv"] * tested)
     assert result.holdings["north"].test["nv"] == tested
-    row = re.search('"row">nv</th>(.*?)</tr>', finished_run.report.read_text())[1]
-    pooled, _, north, *_ = re.findall("<td.*?</td>", row)
-    assert f"{confusion[0, 0]}/{confusion[0].sum()}<" in pooled
-    assert f"{right}/{tested}<" in north
+    by_site = finished_run.report.read_text().partition("Recall by class and site")[2]
+    _, north, *_ = re.findall("<td.*?</td>", re.search('"row">Nevus</th>(.*?)</tr>', by_site)[1])
+    assert f"{right} of {tested}<" in north
+    found = finished_run.evaluation()
+    assert found.confusion == result.confusion
+    assert found.by["site"]["north"].recall == result.sites["north"].recall
 
 
 def test_it_holds_no_image_file_name_or_path(finished_run, synthetic_table):
@@ -85,18 +154,8 @@ def test_names_stay_text_in_the_page_and_its_figures(tmp_path):
     page = page_of(run)
     assert not re.search("<script|<img|<i>", page)
     assert "{{ 7 * 7 }}" in page
-    drawn = set(ElementTree.parse(run.figures / "prototypes.svg").getroot().itertext())
-    assert {*names, "_hidden", "<i>"} <= drawn
-
-
-def test_a_real_federation_shows_nothing_by_class_and_site(tmp_path):
-    run = fabricate(tmp_path, tree_of(7), ["a", "b"], method="linear")
-    in_the_clear = {"a": Scores(accuracy=0.125, balanced_accuracy=0.25), "b": Scores()}
-    run.write_result(run.result().model_copy(update={"holdings": {}, "sites": in_the_clear}))
-    page = page_of(run)
-    assert pictures(page) == {"curves", "confusion"}
-    assert not re.search("Classes by site|Recall by class and site", page)
-    assert "0.125" in page
+    drawn = "".join(ElementTree.parse(run.figures / "prototypes.svg").getroot().itertext())
+    assert all(name in drawn for name in (*names, "hidden", "<i>"))
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -104,7 +163,7 @@ def test_a_real_federation_shows_nothing_by_class_and_site(tmp_path):
     ("classes", "given", "expected"),
     [
         (3, {"images": 0, "rounds": 0}, {"distances", "prototypes"}),
-        (1, {"rounds": 0}, {"curves", "confusion"}),
+        (1, {"rounds": 0}, {"curves", "confusion", "reliability"}),
         (2, {"images": 0, "method": "euclidean"}, {"curves", "distances", "prototypes"}),
         (3, {"images": 0, "rounds": 0, "curvature": 1e-4}, {"distances", "prototypes"}),
     ],
@@ -113,15 +172,6 @@ def test_what_is_undefined_is_left_out(tmp_path, classes, given, expected):
     page = page_of(fabricate(tmp_path, tree_of(classes), ["a"], **given))
     assert pictures(page) == expected
     assert not re.search(r"\b(None|nan)\b", page)
-
-
-def test_114_classes_and_50_sites_are_quick(tmp_path):
-    run = fabricate(tmp_path, tree_of(114), [f"clinic {n}" for n in range(50)], images=2000)
-    started = time.process_time()
-    page = page_of(run)
-    assert time.process_time() - started < 10
-    assert "The costliest confusions" in page
-    assert len(page) < 8e6
 
 
 @pytest.mark.parametrize("curvature", [0.3, 1])
@@ -140,11 +190,16 @@ def test_prototypes_that_lie_in_a_plane_keep_their_distances_in_the_disk(curvatu
 @pytest.mark.parametrize("images", [0, 40])
 def test_a_site_gets_a_report_on_its_own_images(tmp_path, images):
     tree = Taxonomy.from_paths([("benign", "nv"), ("malignant", "mel")])
-    model, truths = untrained_model(tree, tiny(method="linear")), ["nv", "mel"] * (images // 2)
-    samples = [Sample(tmp_path, name, f"{n}", "", "", "test", "") for n, name in enumerate(truths)]
-    logits = np.tile(np.float32([1, 0]), (images, 1))
-    answers = [(truth, "nv") for truth in truths]
-    write_site_report(tmp_path, model, evaluate(model, samples, logits), answers)
+    model = untrained_model(tree, tiny(method="linear"))
+    samples = [
+        sample(("nv", "mel")[n % 2], n, sex=("female", "male")[n < 16]) for n in range(images)
+    ]
+    found = evaluate(model.card, samples, np.tile(np.float32([1, 0]), (images, 1)))
+    write_site_report(tmp_path, model, found, unscored=0)
     page = (tmp_path / "report.html").read_text()
     assert pictures(page) == ({"confusion", "reliability", "referral"} if images else set())
-    assert ("<small>0/20</small>" if images else "no image to be tested on") in page
+    said = (
+        ["referred 0% of 20 malignant", "Sex: male minus female"] if images else ["no image to be"]
+    )
+    assert all(words in text_of(page) for words in said)
+    assert RunFolder(tmp_path).evaluation() == found

@@ -24,21 +24,23 @@ def evaluate(
     config: options.Config = None,
     overrides: options.Overrides = None,
 ) -> None:
-    """Score a model on labelled images, with 95% intervals."""
+    """Score a model on labelled images, by class and subgroup, with 95% intervals."""
     with lasting_imports():
         from hyperderm.calibration.notice import NOT_HELD_OUT
         from hyperderm.metrics.evaluation import evaluate_file
         from hyperderm.settings import load_settings
         from hyperderm.storage.finding import find_model
+        from hyperderm.storage.model_file import read_card
         from hyperderm.system.compute import dedicate_process, usable_cores
         from hyperderm_cli.evaluation_tables import show_evaluation
 
     settings = load_settings(config, overrides or (), data=data)
     dedicate_process(usable_cores(settings))
-    evaluation = evaluate_file(find_model(model), settings, by or ())
+    model = find_model(model)
+    evaluation = evaluate_file(model, settings, by or ())
     if as_json:
         print(evaluation.model_dump_json(indent=2))
         if not evaluation.trust.held_out:
             log.warning(NOT_HELD_OUT)
     else:
-        show_evaluation(evaluation)
+        show_evaluation(evaluation, read_card(model).taxonomy)

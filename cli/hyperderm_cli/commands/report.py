@@ -12,7 +12,7 @@ from hyperderm_cli.terminal import stderr
 def report(
     run: Annotated[Path, Argument(help="A run's or a comparison's folder.", show_default=False)],
 ) -> None:
-    """Write a finished run's or comparison's report.html and figures again."""
+    """Write a finished run's or comparison's report again, and a run's model card."""
     from hyperderm.run.folder import RunFolder
     from hyperderm_simulation.comparison.folder import ComparisonFolder
 

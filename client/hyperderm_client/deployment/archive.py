@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from hyperderm.data import Frame, Sample
 from hyperderm.data.splits.history import HISTORY_FILE_NAME
-from hyperderm.metrics.evaluation import Assessment, evaluate
+from hyperderm.metrics.assessment import Evaluation
+from hyperderm.metrics.evaluation import evaluate
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights, Vector
 from hyperderm.progress import log
@@ -23,8 +24,8 @@ from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
 from hyperderm_client.deployment.holdings import Holdings
 from hyperderm_client.deployment.site_file import SiteSettings
 
-Reporter = Callable[[Path, TrainedModel, Assessment, Sequence[tuple[str, str]]], None]
-"""Writes, into a folder, the report on a model: its scores, and each image's truth and answer."""
+Reporter = Callable[[Path, TrainedModel, Evaluation, int], None]
+"""Writes, into a folder, the report on a model: its scores, and how many images they lack."""
 
 _ALONE_FILE_NAME = "alone.yaml"
 # The run's own list, with nothing carved out of it: the site's data may have grown since.
@@ -93,10 +94,9 @@ class Archive:
         self, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
     ) -> None:
         write_model(self.folder / MODEL_FILE_NAME, model)
-        said = [model.card.taxonomy.classes[number] for number in logits.argmax(1)]
-        answers = [(sample.label, name) for sample, name in zip(samples, said, strict=True)]
         held_out = not model.card.trust or model.card.trust.held_out
-        self._report(self.folder, model, evaluate(model, samples, logits, None, held_out), answers)
+        found = evaluate(model.card, samples, logits, held_out=held_out)
+        self._report(self.folder, model, found, len(samples) - (found.n or 0))
         log.info("The final model and this site's own report are in %s.", self.folder)
 
     @property

@@ -1,7 +1,7 @@
 """How well the probabilities, the referral and the node did. docs/scores.md defines each figure."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from hyperderm.calibration.advice import Adviser, Flags, Indices
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
-from hyperderm.metrics.scores import Numbers, Tally
+from hyperderm.metrics.scores import ClassScores, Numbers, Tally, auc, class_scores
 
 if TYPE_CHECKING:
     from hyperderm.data import Sample
@@ -73,6 +73,18 @@ class Trust(BaseModel):
     node: NodeTrust | None
     held_out: bool = True
     """Whether it is known that neither the model nor an ancestor trained on these images."""
+    classes: dict[str, ClassScores] = {}
+
+    @classmethod
+    def unmeasured(cls, images: int) -> Self:
+        return cls(
+            images=images,
+            calibration_error=None,
+            reliability=[],
+            referral=None,
+            referral_curve=[],
+            node=None,
+        )
 
 
 class Outcomes(NamedTuple):
@@ -105,10 +117,6 @@ class Outcomes(NamedTuple):
             adviser.nodes(probabilities, logits.argmax(axis=1)),
         )
 
-    def repeated(self, times: Indices) -> "Outcomes":
-        columns: list[Any] = list(self)
-        return Outcomes(*(each.repeat(times) for each in columns))
-
 
 def trust_shapes(classes: int) -> dict[str, tuple[int, ...]]:
     by_class = ("class_images", "class_lesions", "referred", "covered")
@@ -120,10 +128,14 @@ def trust_shapes(classes: int) -> dict[str, tuple[int, ...]]:
     }
 
 
+def reliability_bins(confidence: Numbers) -> Indices:
+    return np.minimum((confidence * RELIABILITY_BINS).astype(np.intp), RELIABILITY_BINS - 1)
+
+
 def trust_tally(outcomes: Outcomes, adviser: Adviser) -> dict[str, Numbers]:
     labels, shares, confidence, is_right, urgency, is_referred, nodes = outcomes
     ones, is_urgent = np.ones(len(labels)), adviser.urgent[labels]
-    bins = np.minimum((confidence * RELIABILITY_BINS).astype(np.intp), RELIABILITY_BINS - 1)
+    bins = reliability_bins(confidence)
     by_class = {
         "class_images": ones,
         "class_lesions": shares,
@@ -143,7 +155,9 @@ def trust_tally(outcomes: Outcomes, adviser: Adviser) -> dict[str, Numbers]:
 
 
 def measure_trust(counts: Tally, adviser: Adviser, held_out: bool = True) -> Trust:
+    """`counts` holds both a `trust_tally` and the scores' `tally`."""
     images, confidence, right = counts["reliability"]
+    names, areas = adviser.taxonomy.classes, auc(counts["histograms"])
     return Trust(
         images=round(images.sum()),
         calibration_error=_share(np.abs(confidence - right).sum(), images.sum()),
@@ -156,6 +170,7 @@ def measure_trust(counts: Tally, adviser: Adviser, held_out: bool = True) -> Tru
         referral_curve=_referral_curve(counts, adviser),
         node=_node(counts, adviser),
         held_out=held_out,
+        classes=class_scores(names, counts["confusion"], counts["class_lesions"], areas),
     )
 
 

@@ -4,8 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
 
-from hyperderm.metrics.scores import ImageTallies, Numbers, Scores, score
+from hyperderm.metrics.scores import (
+    CLASS_FIGURES,
+    Margins,
+    Numbers,
+    auc,
+    class_rates,
+    image_amounts,
+    log_odds_bins,
+    overall_figures,
+)
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.training.seeds import derive_seed
 
@@ -34,14 +44,6 @@ def weight_blocks(
         yield times[:, lesion_of_image].astype(np.float64)
 
 
-def lesion_weights(
-    lesions: Sequence[str], replicates: int = REPLICATES, seed: int = 0
-) -> Iterator[NDArray[np.intp]]:
-    """The same draws, one replicate at a time."""
-    for block in weight_blocks(lesions, replicates, seed):
-        yield from block.astype(np.intp)
-
-
 class WeightedScores:
     """The scores of one model on one set of images, under any weights. It ranks only once."""
 
@@ -52,12 +54,32 @@ class WeightedScores:
         probabilities: Numbers,
         taxonomy: Taxonomy,
     ) -> None:
-        self._taxonomy = taxonomy
-        self._images = ImageTallies(labels, logits, probabilities, taxonomy, merge_bins=True)
+        self._classes, answers = taxonomy.classes, logits.argmax(1)
+        self._amounts = image_amounts(labels, logits, probabilities, taxonomy)
+        self._is_right = labels == answers
+        self._truths, self._answers = (_members(e, len(self._classes)) for e in (labels, answers))
+        bins = log_odds_bins(probabilities)
+        self._histograms = {c: _histograms(bins[:, c], labels == c) for c in np.unique(labels)}
 
-    def __call__(self, weights: NDArray[np.number]) -> Scores:
-        """As if image i were there `weights[i]` times."""
-        return score(self._images.total(weights), self._taxonomy)
+    def __call__(self, weights: Numbers) -> dict[str, Numbers]:
+        """For each row, as if image i were there `row[i]` times. What is undefined is NaN."""
+        by_image = np.ascontiguousarray(weights.T)
+        areas = np.full((len(weights), len(self._classes)), np.nan)
+        for number, members in self._histograms.items():
+            areas[:, number] = auc((members @ by_image).T.reshape(len(weights), 2, -1))
+        margins = Margins(
+            images=(self._truths @ by_image).T,
+            answers=(self._answers @ by_image).T,
+            right=(self._truths @ (by_image * self._is_right[:, None])).T,
+            auc=areas,
+            **{name: weights @ amounts for name, amounts in self._amounts.items()},
+        )
+        rates = class_rates(margins.images, margins.answers, margins.right) | {"auc": areas}
+        return overall_figures(margins) | {
+            f"{key}/{name}": rates[field][:, number]
+            for key, field in CLASS_FIGURES.items()
+            for number, name in enumerate(self._classes)
+        }
 
 
 def interval(replicates: ArrayLike) -> Interval | None:
@@ -70,7 +92,15 @@ def interval(replicates: ArrayLike) -> Interval | None:
     return float(low), float(high)
 
 
-def widened_if_unanimous(found: Interval, lesions: float) -> Interval:
-    """Resampling sees no doubt in a rate of 0 or 1. The exact binomial interval does."""
-    lowest = float(0.025 ** (1 / lesions))
-    return {(1.0, 1.0): (lowest, 1.0), (0.0, 0.0): (0.0, 1 - lowest)}.get(found, found)
+def _members(cells: NDArray[np.intp], count: int) -> csr_array:
+    """A row for each of `count` cells, with a 1 for each image in it."""
+    images = len(cells)
+    return csr_array((np.ones(images), (cells, np.arange(images))), shape=(count, images))
+
+
+def _histograms(bins: NDArray[np.intp], is_true: NDArray[np.bool_]) -> csr_array:
+    """One bin for each that holds a positive, and one for each stretch between: the same AUC."""
+    held = np.unique(bins[is_true])
+    width = 2 * len(held) + 1
+    merged = held.searchsorted(bins, "left") + held.searchsorted(bins, "right")
+    return _members(is_true * width + merged, 2 * width)

@@ -1,6 +1,6 @@
 """Scoring a model on labelled images that are at hand, with intervals and by group."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,43 +8,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperderm.calibration import Adviser, Trust
-from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
-from hyperderm.data import Dataset, Frame, Sample, load_dataset
+from hyperderm.calibration.trust import Outcomes, measure_trust, reliability_bins, trust_tally
+from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data.sources.columns import column_key
 from hyperderm.data.splits.history import history_of
 from hyperderm.data.splits.placement import SEEN_BY_THE_MODEL
-from hyperderm.errors import InputError
+from hyperderm.metrics.assessment import (
+    UNKNOWN,
+    Assessment,
+    Evaluation,
+    Subgroup,
+    gaps_between,
+    reference_of,
+)
 from hyperderm.metrics.bootstrap import (
+    FEWEST_IN_A_CLASS,
+    FEWEST_LESIONS,
     Interval,
     WeightedScores,
     interval,
-    lesion_weights,
-    widened_if_unanimous,
+    weight_blocks,
 )
-from hyperderm.metrics.scores import Scores
+from hyperderm.metrics.counted import counted_intervals
+from hyperderm.metrics.scores import CLASS_FIGURES, Numbers, score, tally
+from hyperderm.metrics.subgroups import groups_in, natural_order, usual_groups
 from hyperderm.network.inference import class_numbers, logits_of
 from hyperderm.progress import advance
 from hyperderm.settings import Settings
-from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
+from hyperderm.storage.model_file import ModelCard, read_model
 from hyperderm.system.compute import choose_device
 
-MOST_GROUPS = 100
 _IMAGES_IN_A_STEP = 1024
-
-
-class Assessment(Scores):
-    trust: Trust
-    intervals: dict[str, Interval | None]
-    """95%, by resampling lesions. The keys are those of `figures`."""
-
-    def figures(self) -> dict[str, float | None]:
-        return _figures(self, self.trust)
-
-
-class Evaluation(Assessment):
-    by: dict[str, dict[str, Assessment]]
-    """For each column asked for, the images of each of its values."""
-    seen_left_out: int = 0
-    """Images that are not scored, as the model or an ancestor trained or validated on them."""
 
 
 def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Evaluation:
@@ -62,7 +56,8 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
     )
     rows = [row for row, sample in enumerate(dataset.samples) if sample.split == "test"]
     samples = [dataset.samples[row] for row in rows]
-    columns = {name: _groups_in(dataset, name, rows) for name in by}
+    wholes = {name: dataset.column(name) for name in by}
+    columns = {name: groups_in(name, [wholes[name][row] for row in rows]) for name in by}
     Adviser(card.calibration, card.taxonomy).warn_of_lacks()
 
     network.to(device).backbone.fold()
@@ -71,119 +66,119 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
         advance("Scoring", start, len(samples))
         logits.append(logits_of(network, samples[start : start + _IMAGES_IN_A_STEP]))
     advance("Scoring", len(samples), len(samples))
-    trained = TrainedModel(card, network)
-    evaluation = evaluate(trained, samples, np.concatenate(logits), columns, history.complete)
+    evaluation = evaluate(card, samples, np.concatenate(logits), columns, history.complete)
     seen = sum(item.reason == SEEN_BY_THE_MODEL for item in dataset.left_out)
     return evaluation.model_copy(update={"seen_left_out": seen})
 
 
 def evaluate(
-    model: TrainedModel,
+    card: ModelCard,
     samples: Sequence[Sample],
     logits: NDArray[np.float32],
     columns: Mapping[str, Sequence[str]] | None = None,
     held_out: bool = True,
 ) -> Evaluation:
-    """`logits` and `columns` have a row for each sample. Classes the model lacks are skipped."""
-    classes = set(model.card.taxonomy.classes)
+    """`logits` and `columns` have a row for each sample. Classes the model lacks are skipped.
+
+    The images are also scored by site, sex, age and skin tone, where they differ in those.
+    """
+    classes = card.taxonomy.classes
     known = [row for row, sample in enumerate(samples) if sample.label in classes]
+    asked = set(map(column_key, columns or ()))
+    usual = {k: v for k, v in usual_groups(samples).items() if column_key(k) not in asked}
 
-    def assess(rows: list[int]) -> Assessment:
-        return _assess(model.card, [samples[row] for row in rows], logits[rows], held_out)
+    def assess_rows(rows: list[int]) -> Assessment:
+        return assess(card, [samples[row] for row in rows], logits[rows], held_out)
 
-    by = {}
-    for column, cells in (columns or {}).items():
-        groups = defaultdict(list)
+    by, references = {}, {}
+    for column, cells in {**usual, **(columns or {})}.items():
+        rows_of = defaultdict(list)
         for row in known:
-            groups[cells[row]].append(row)
-        by[column] = {value: assess(groups[value]) for value in sorted(groups, key=_natural_order)}
-    return Evaluation(**dict(assess(known)), by=by)
+            rows_of[cells[row]].append(row)
+        groups = {
+            value: Subgroup(**dict(assess_rows(rows_of[value])))
+            for value in sorted(rows_of, key=natural_order)
+        }
+        if reference := reference_of(groups):
+            references[column] = reference
+            for value in groups.keys() - {reference, UNKNOWN}:
+                gaps = gaps_between(groups[value], groups[reference])
+                groups[value] = groups[value].model_copy(update={"gaps": gaps})
+        by[column] = groups
+
+    scored = [samples[row] for row in known]
+    pairs = Counter((samples[row].label, classes[logits[row].argmax()]) for row in known)
+    return Evaluation(
+        **dict(assess_rows(known)),
+        confusion=[[pairs[truth, answer] for answer in classes] for truth in classes],
+        unreferred=_unreferred(card, scored, logits[known]),
+        by=by,
+        references=references,
+    )
 
 
-def _assess(
-    card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32], held_out: bool
+def assess(
+    card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32], held_out: bool = True
 ) -> Assessment:
-    adviser = Adviser(card.calibration, card.taxonomy)
-    labels = class_numbers(samples, card.taxonomy)
-    probabilities = card.calibration.probabilities(logits)
-    scores_under = WeightedScores(labels, logits, probabilities, card.taxonomy)
+    """Of images whose classes the model knows, as one group."""
+    taxonomy, adviser = card.taxonomy, Adviser(card.calibration, card.taxonomy)
+    labels, probabilities = class_numbers(samples, taxonomy), card.calibration.probabilities(logits)
     outcomes = Outcomes.of(adviser, logits, labels, samples)
+    counts = tally(labels, logits, probabilities, taxonomy) | trust_tally(outcomes, adviser)
+    trust = measure_trust(counts, adviser, held_out)
+    found = Assessment(**dict(score(counts, taxonomy)), trust=trust, intervals={})
 
-    def measure(weights: NDArray[np.intp]) -> tuple[Scores, Trust]:
-        counts = trust_tally(outcomes.repeated(weights), adviser)
-        return scores_under(weights), measure_trust(counts, adviser, held_out)
-
-    scores, trust = measure(np.ones(len(samples), np.intp))
-    draws = lesion_weights([sample.lesion for sample in samples]) if samples else ()
-    replicates = [_figures(*measure(weights)) for weights in draws]
-    drawn = {
-        name: np.array([each[name] for each in replicates], np.float64)
-        for name in _figures(scores, trust)
-    }
-    if trust.calibration_error is not None:
-        # Resampling adds noise, and noise can only raise a sum of absolute gaps: take that off.
-        errors = drawn["calibration_error"]
-        drawn["calibration_error"] = (errors - np.median(errors) + trust.calibration_error).clip(0)
-    intervals = {name: interval(values) for name, values in drawn.items()}
-    for name, lesions in _lesions_behind_rates(outcomes, adviser).items():
-        if found := intervals.get(name):
-            intervals[name] = widened_if_unanimous(found, lesions)
-    return Assessment(**dict(scores), trust=trust, intervals=intervals)
+    intervals, lesions = counted_intervals(trust), [sample.lesion for sample in samples]
+    if len(set(lesions)) >= FEWEST_LESIONS:
+        scores_under = WeightedScores(labels, logits, probabilities, taxonomy)
+        blocks = [
+            scores_under(weights) | _trust_under(weights, outcomes, adviser)
+            for weights in weight_blocks(lesions)
+        ]
+        intervals |= _resampled_intervals(blocks, trust)
+    return found.model_copy(update={"intervals": {k: intervals.get(k) for k in found.figures()}})
 
 
-def _figures(scores: Scores, trust: Trust) -> dict[str, float | None]:
-    figures = scores.model_dump(include=set(Scores.model_fields) - {"n", "recall"})
-    figures["calibration_error"] = trust.calibration_error
-    if trust.referral:
-        figures |= trust.referral.model_dump(include={"sensitivity", "specificity"})
-    if trust.node:
-        figures |= trust.node.model_dump(
-            include={"coverage", "urgent_coverage", "leaf_share", "mean_depth"}
-        )
-    return figures | {f"recall/{name}": recall for name, recall in scores.recall.items()}
+def _resampled_intervals(blocks: list[dict[str, Numbers]], trust: Trust) -> dict[str, Interval]:
+    """Only those to be believed: resampling sees no doubt in a unanimous or a tiny class."""
+    few = {name for name, each in trust.classes.items() if round(each.lesions) < FEWEST_IN_A_CLASS}
+    doubtful = {f"{key}/{name}" for key in CLASS_FIGURES for name in few}
+    if any(trust.classes[name].images for name in few):
+        doubtful |= {"balanced_accuracy", "macro_auc"}
+    drawn = {k: np.concatenate([each[k] for each in blocks]) for k in blocks[0].keys() - doubtful}
+    # Resampling adds noise, and noise can only raise a sum of absolute gaps: take that off.
+    errors = drawn["calibration_error"]
+    drawn["calibration_error"] = (errors - np.median(errors) + trust.calibration_error).clip(0)
+    found = {key: interval(values) for key, values in drawn.items()}
+    return {key: bounds for key, bounds in found.items() if bounds and bounds[0] < bounds[1]}
 
 
-def _lesions_behind_rates(outcomes: Outcomes, adviser: Adviser) -> dict[str, float]:
-    classes = adviser.taxonomy.classes
-    lesions = np.bincount(outcomes.labels, outcomes.shares, len(classes))
-    return {
-        **dict.fromkeys(("accuracy", "coverage", "leaf_share"), lesions.sum()),
-        **dict.fromkeys(("sensitivity", "urgent_coverage"), lesions[adviser.urgent].sum()),
-        "specificity": lesions[~adviser.urgent].sum(),
-        **{f"recall/{name}": count for name, count in zip(classes, lesions, strict=True)},
-    }
+def _trust_under(weights: Numbers, outcomes: Outcomes, adviser: Adviser) -> dict[str, Numbers]:
+    """The figures of `Trust` that count by image, for each row of `weights`."""
+    nodes, images = outcomes.nodes, weights.sum(1)
+    covered, urgent = adviser.holds[nodes, outcomes.labels], adviser.urgent[outcomes.labels]
+    bins = reliability_bins(outcomes.confidence)
+    overrated = (outcomes.confidence - outcomes.is_right)[:, None] * (
+        bins[:, None] == np.unique(bins)
+    )
+    with np.errstate(invalid="ignore"):
+        return {
+            "calibration_error": np.abs(weights @ overrated).sum(1) / images,
+            "coverage": weights @ covered / images,
+            "urgent_coverage": weights @ (covered & urgent) / (weights @ urgent),
+            "leaf_share": weights @ np.isin(nodes, adviser.leaves) / images,
+            "mean_depth": weights @ adviser.depths[nodes] / images,
+        }
 
 
-def _groups_in(dataset: Dataset, column: str, rows: Sequence[int]) -> list[str]:
-    """A column's values. Numbers of many values, such as ages, go into quarters."""
-    whole = dataset.column(column)
-    cells = [whole[row].strip() for row in rows]
-    spelling = {cell.casefold(): cell for cell in sorted(set(cells), reverse=True)}
-    numbers = {cell: number for cell in cells if (number := _number(cell)) is not None}
-    if len(set(numbers.values())) > 10:
-        values = np.array([numbers[cell] for cell in cells if cell in numbers], np.float64)
-        starts = np.unique(np.quantile(values, (0, 0.25, 0.5, 0.75), method="lower"))
-        bands = [values[np.digitize(values, starts) == n + 1] for n in range(len(starts))]
-        names = [f"{band.min():g} to {band.max():g}" for band in bands]
-        for cell, number in numbers.items():
-            spelling[cell.casefold()] = names[np.digitize(number, starts) - 1]
-    groups = [spelling[cell.casefold()] or "(empty)" for cell in cells]
-    if len(set(groups)) > MOST_GROUPS:
-        raise InputError(
-            f"--by {column}: it has {len(set(groups)):,} values, and the limit is {MOST_GROUPS}; "
-            "add a column that groups them"
-        )
-    return groups
-
-
-def _number(text: str) -> float | None:
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        return None
-    return number if np.isfinite(number) else None
-
-
-def _natural_order(value: str) -> tuple[float, str]:
-    number = _number(value.partition(" ")[0])
-    return np.inf if number is None else number, value
+def _unreferred(
+    card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32]
+) -> dict[str, dict[str, float]]:
+    if not card.calibration.referral:
+        return {}
+    adviser, classes = Adviser(card.calibration, card.taxonomy), card.taxonomy.classes
+    outcomes = Outcomes.of(adviser, logits, class_numbers(samples, card.taxonomy), samples)
+    missed: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for row in np.flatnonzero(adviser.urgent[outcomes.labels] & ~outcomes.is_referred).tolist():
+        missed[samples[row].label][classes[logits[row].argmax()]] += outcomes.shares[row]
+    return missed

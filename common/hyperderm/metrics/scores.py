@@ -1,7 +1,8 @@
 """Scores from counts that add up: sites tally, and the division comes last."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,44 @@ class Scores(BaseModel):
     recall: dict[str, float | None] = {}
 
 
+class ClassScores(BaseModel):
+    """One class against the rest. The rates are of the model's one answer, by image."""
+
+    images: int
+    lesions: float
+    answers: int
+    """The images, of any class, whose answer was this one."""
+    right: int
+    auc: float | None
+    sensitivity: float | None
+    specificity: float | None
+    ppv: float | None
+    npv: float | None
+
+
+CLASS_FIGURES = {
+    "auc": "auc",
+    "recall": "sensitivity",
+    "specificity": "specificity",
+    "ppv": "ppv",
+    "npv": "npv",
+}
+"""Each class's figure as `ppv/mel` names it among others, and its field in `ClassScores`."""
+
+
+class Margins(NamedTuple):
+    """All that the scores need of a tally. Each may have a leading axis of replicates."""
+
+    images: Numbers
+    answers: Numbers
+    right: Numbers
+    auc: Numbers
+    """These four are by class."""
+    loss: Numbers
+    plain_distances: Numbers
+    ranked_distances: Numbers
+
+
 def tally_shapes(classes: int) -> dict[str, tuple[int, ...]]:
     return {
         "loss": (),
@@ -55,71 +94,105 @@ def tally(
     taxonomy: Taxonomy,
 ) -> dict[str, Numbers]:
     """Count one set of images. The logits rank the classes; the probabilities give the AUC."""
-    return ImageTallies(labels, logits, probabilities, taxonomy).total(np.ones(len(labels)))
+    classes = len(taxonomy.classes)
+    shapes, amounts = tally_shapes(classes), image_amounts(labels, logits, probabilities, taxonomy)
+    histogram = 2 * np.arange(classes) + (labels[:, None] == np.arange(classes))
+    cells = {
+        "confusion": labels * classes + logits.argmax(1),
+        "histograms": histogram * AUC_BINS + log_odds_bins(probabilities),
+    }
+    sums = {name: np.asarray(each.sum(0)) for name, each in amounts.items()}
+    for name, each in cells.items():
+        counts = np.bincount(each.ravel(), minlength=prod(shapes[name]))
+        sums[name] = counts.astype(np.float64).reshape(shapes[name])
+    return {name: sums[name] for name in shapes}
 
 
-class ImageTallies:
-    """What each image adds to a tally, kept apart so that a bootstrap can weigh them anew."""
-
-    def __init__(
-        self,
-        labels: NDArray[np.intp],
-        logits: NDArray[np.floating],
-        probabilities: Numbers,
-        taxonomy: Taxonomy,
-        *,
-        merge_bins: bool = False,
-    ) -> None:
-        """Merged bins give the same AUC from smaller histograms, which no other tally can join."""
-        classes, distances = len(taxonomy.classes), taxonomy.distances()
-        ranking = np.argsort(-logits, axis=1, kind="stable")
-        is_true = labels[:, None] == np.arange(classes)
-        by_risk = rank_by_risk(probabilities, distances)
-        bins, width = log_odds_bins(probabilities), AUC_BINS
-        if merge_bins:
-            bins = np.column_stack([*map(_merged_bins, bins.T, is_true.T)])
-            width = int(bins.max(initial=0)) + 1
-        self._shapes = tally_shapes(classes) | {"histograms": (classes, 2, width)}
-        self._amounts = {
-            "loss": -np.log(probabilities[is_true].clip(1e-12)),
-            "plain_distances": _top_k_distances(distances[labels[:, None], ranking]),
-            "ranked_distances": _top_k_distances(distances[labels[:, None], by_risk]),
-        }
-        histogram = 2 * np.arange(classes) + is_true
-        self._cells = {
-            "confusion": labels[:, None] * classes + ranking[:, :1],
-            "histograms": histogram * width + bins,
-        }
-
-    def total(self, weights: NDArray[np.number]) -> dict[str, Numbers]:
-        sums = {name: np.asarray((each * weights).sum(-1)) for name, each in self._amounts.items()}
-        for name, cells in self._cells.items():
-            sums[name] = _count(cells, weights, self._shapes[name])
-        return {name: sums[name] for name in self._shapes}
+def image_amounts(
+    labels: NDArray[np.intp],
+    logits: NDArray[np.floating],
+    probabilities: Numbers,
+    taxonomy: Taxonomy,
+) -> dict[str, Numbers]:
+    """What each image adds to the sums of a tally."""
+    distances, ranking = taxonomy.distances(), np.argsort(-logits, axis=1, kind="stable")
+    by_risk = rank_by_risk(probabilities, distances)
+    return {
+        "loss": -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-12)),
+        "plain_distances": _top_k_distances(distances[labels[:, None], ranking]),
+        "ranked_distances": _top_k_distances(distances[labels[:, None], by_risk]),
+    }
 
 
 def score(counts: Tally, taxonomy: Taxonomy) -> Scores:
-    """Means over classes take only the classes that have images; F1 also those predicted."""
     confusion = counts["confusion"]
-    n, right = confusion.sum(), confusion.diagonal()
-    with np.errstate(invalid="ignore", divide="ignore"):
-        recall = right / confusion.sum(1)
-        figures = {
-            "accuracy": right.sum() / n,
-            "balanced_accuracy": _mean_of_defined(recall),
-            "macro_f1": _mean_of_defined(2 * right / (confusion.sum(0) + confusion.sum(1))),
-            "macro_auc": _mean_of_defined(_auc(counts["histograms"])),
-            "mistake_severity": (confusion * taxonomy.distances()).sum() / (n - right.sum()),
-            "loss": counts["loss"] / n,
-        }
-        for index, k in enumerate(RANKS):
-            ranks = n * k if k <= len(confusion) else np.nan
-            figures[f"hd@{k}"] = counts["plain_distances"][index] / ranks
-            figures[f"ranked_hd@{k}"] = counts["ranked_distances"][index] / ranks
-    return Scores.model_validate(
-        {name: _or_none(figure) for name, figure in figures.items()}
-        | {"n": int(n), "recall": dict(zip(taxonomy.classes, map(_or_none, recall), strict=True))}
+    margins = Margins(
+        *(confusion.sum(1), confusion.sum(0), confusion.diagonal(), auc(counts["histograms"])),
+        *(counts["loss"], counts["plain_distances"], counts["ranked_distances"]),
     )
+    recall = class_rates(margins.images, margins.answers, margins.right)["sensitivity"]
+    return Scores.model_validate(
+        {name: _or_none(float(figure)) for name, figure in overall_figures(margins).items()}
+        | {"n": int(confusion.sum())}
+        | {"recall": dict(zip(taxonomy.classes, map(_or_none, recall), strict=True))}
+    )
+
+
+def class_scores(
+    names: Sequence[str], confusion: Numbers, lesions: Numbers, areas: Numbers
+) -> dict[str, ClassScores]:
+    images, answers, right = confusion.sum(1), confusion.sum(0), confusion.diagonal()
+    rates = class_rates(images, answers, right) | {"auc": areas}
+    return {
+        name: ClassScores(
+            images=round(images[number]),
+            lesions=round(lesions[number], 3),
+            answers=round(answers[number]),
+            right=round(right[number]),
+            **{key: _or_none(values[number]) for key, values in rates.items()},
+        )
+        for number, name in enumerate(names)
+    }
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def overall_figures(margins: Margins) -> dict[str, Numbers]:
+    """Means over classes take only the classes that have images; F1 also those predicted."""
+    images, answers, right, areas, loss, plain, ranked = margins
+    n, hits = images.sum(-1), right.sum(-1)
+    figures = {
+        "accuracy": hits / n,
+        "balanced_accuracy": _mean_of_defined(right / images),
+        "macro_f1": _mean_of_defined(2 * right / (images + answers)),
+        "macro_auc": _mean_of_defined(areas),
+        "mistake_severity": plain[..., 0] / (n - hits),
+        "loss": loss / n,
+    }
+    for index, k in enumerate(RANKS):
+        ranks = n * (k if k <= images.shape[-1] else np.nan)
+        figures[f"hd@{k}"] = plain[..., index] / ranks
+        figures[f"ranked_hd@{k}"] = ranked[..., index] / ranks
+    return figures
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def class_rates(images: Numbers, answers: Numbers, right: Numbers) -> dict[str, Numbers]:
+    n = images.sum(-1, keepdims=True)
+    rightly_denied = n - images - answers + right
+    return {
+        "sensitivity": right / images,
+        "specificity": rightly_denied / (n - images),
+        "ppv": right / answers,
+        "npv": rightly_denied / (n - answers),
+    }
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def auc(histograms: Numbers) -> Numbers:
+    """The chance that a positive outranks a negative; a shared bin counts half."""
+    negatives, positives = histograms[:, 0], histograms[:, 1]
+    outranked = negatives.cumsum(1) - negatives / 2
+    return np.asarray((positives * outranked).sum(1) / (positives.sum(1) * negatives.sum(1)))
 
 
 def rank_by_risk(probabilities: Numbers, distances: NDArray[np.number]) -> NDArray[np.intp]:
@@ -135,30 +208,12 @@ def log_odds_bins(probabilities: Numbers) -> NDArray[np.intp]:
     return np.asarray(((position + 1) * AUC_BINS / 2).clip(0, AUC_BINS - 1), dtype=np.intp)
 
 
-def _merged_bins(bins: NDArray[np.intp], is_true: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """One bin for each that holds a positive, and one for each stretch between those."""
-    held = np.unique(bins[is_true])
-    return held.searchsorted(bins, "left") + held.searchsorted(bins, "right")
-
-
 def _top_k_distances(ranked: NDArray[np.number]) -> Numbers:
-    return np.array([ranked[:, :k].sum(1) for k in RANKS], dtype=np.float64)
+    return np.column_stack([ranked[:, :k].sum(1) for k in RANKS]).astype(np.float64)
 
 
-def _count(cells: NDArray[np.intp], weights: NDArray[np.number], shape: tuple[int, ...]) -> Numbers:
-    repeated = np.repeat(weights.astype(float), cells.shape[1])
-    return np.asarray(np.bincount(cells.ravel(), repeated, prod(shape)), float).reshape(shape)
-
-
-def _auc(histograms: Numbers) -> Numbers:
-    """For each class, the chance that a positive outranks a negative; a shared bin counts half."""
-    negatives, positives = histograms[:, 0], histograms[:, 1]
-    outranked = negatives.cumsum(1) - negatives / 2
-    return np.asarray((positives * outranked).sum(1) / (positives.sum(1) * negatives.sum(1)))
-
-
-def _mean_of_defined(values: Numbers) -> np.float64:
-    return np.float64(np.nansum(values)) / np.count_nonzero(~np.isnan(values))
+def _mean_of_defined(values: Numbers) -> Numbers:
+    return np.asarray(np.nansum(values, -1) / np.count_nonzero(~np.isnan(values), axis=-1))
 
 
 def _or_none(value: float) -> float | None:

@@ -16,6 +16,7 @@ from hyperderm.calibration.out_of_distribution import unfamiliar
 from hyperderm.data import Frame
 from hyperderm.errors import InputError, first_line
 from hyperderm.network import Batch
+from hyperderm.report.readme import write_readme
 from hyperderm.storage.files import write_atomically
 from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
 
@@ -32,6 +33,7 @@ def export_file(model: Path, out: Path) -> ModelCard:
         raise InputError(f"{out} exists and is not an earlier export; export to a new name")
     trained = read_model(model)
     write_atomically(out, to_onnx(trained))
+    write_readme(out, trained.card)
     return trained.card
 
 

@@ -2,65 +2,91 @@
 
 from collections.abc import Iterator
 
-from hyperderm.calibration.notice import notice
-from hyperderm.report import sections
-from hyperderm.report.page import Block, Page, Section
-from hyperderm.report.tables import holdings_table, score_table
-from hyperderm.report.trust import trust_section
-from hyperderm.report.wording import counted, outcome
+from hyperderm.metrics.assessment import Evaluation
+from hyperderm.report import referral, sections
+from hyperderm.report.figures.curves import History
+from hyperderm.report.misses import Misses
+from hyperderm.report.page import Block, Page
+from hyperderm.report.probabilities import probabilities_section
+from hyperderm.report.readme import write_readme
+from hyperderm.report.sites import bare_scores, sites_section
+from hyperderm.report.wording import counted
 from hyperderm.run.folder import RunFolder
-from hyperderm.run.records import Holding, Result
-from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
+from hyperderm.run.records import Result
+from hyperderm.storage.model_file import ModelCard, read_model
 
 SYNTHETIC = "The pictures are the built-in synthetic ones, so the scores mean nothing."
-_SITES_SAY_LITTLE = (
-    "Each site gave only these two scores, and none if it has too few test images. "
-    "The server learned nothing of a site by class."
+_POOLED_ONLY = (
+    "These rates are of all sites together, and a site's own can be far from them. The server "
+    "learns only sums, so each site has its rates in its own report."
 )
+_FORMAT_1 = "This run is from an earlier release. For its rates at each site, use `evaluate`."
 
 
 def write_report(run: RunFolder) -> None:
-    result, model, rounds = run.result(), read_model(run.model), run.rounds()
+    """Write the run's `report.html`, its figures and its model card."""
+    result, model, rounds, found = (
+        run.result(),
+        read_model(run.model),
+        run.rounds(),
+        run.evaluation(),
+    )
+    history, settings = History(rounds, result.best_round), run.job.settings
     sites = {site for record in rounds for site in record.sites}
     how = "centrally" if run.job.centralized else f"across {counted(len(sites), 'site')}"
-    chosen = "the best on validation" if any(r.val.n for r in rounds) else "as nothing validated it"
-    history = (
-        f"This is the model of round {result.best_round} of {rounds[-1].round}, {chosen}. "
-        f"The run took {result.seconds:,.0f} s."
+    misses = Misses(model.card, [found])
+    training = (
+        f"It was trained {how} for {counted(rounds[-1].round, 'round')}, "
+        f"in {result.seconds:,.0f} s."
     )
-    scores = [score_table("Test scores", [("All images", result.test)])] if result.test.n else []
+    naming = f"At naming the class, it has {referral.balanced_accuracy(found)}."
     Page(
         title="Centralized run" if run.job.centralized else "Federated run",
-        answer=f"Trained {how}, the {run.job.settings.method} model {outcome(result.test)}.",
-        notice=notice(result.trust),
-        opening=[*scores, history, *_gaps(run, result, model.card)],
+        answer=_answer(found, result),
+        notice=referral.caution(found.trust),
+        opening=[
+            *_warnings(run, result, model.card),
+            *_rates(found, result),
+            *misses.headline(),
+            f"The model chooses among {counted(len(found.recall), 'class', 'classes')}. "
+            f"{naming * bool(found.trust.referral and found.n)} {training}",
+        ],
         sections=[
-            sections.learning({"": [rounds]}),
-            *model_sections(result, model),
-            sections.provenance(run.job.settings, result.versions),
+            misses.section(),
+            sections.classes(found, model.card.taxonomy),
+            sections.subgroups(found),
+            sites_section(result, model.card),
+            sections.scores(found),
+            probabilities_section(found),
+            sections.training({"": [history]}, settings),
+            sections.prototypes(model),
+            sections.provenance(settings, result.versions),
         ],
     ).write(run.report, run.figures)
+    pooled = len(result.sites) > 1
+    write_readme(run.model, model.card, "the test images" + " of all sites together" * pooled)
 
 
-def model_sections(result: Result, model: TrainedModel) -> list[Section]:
-    """What there is to see of a run's final model and its sites."""
-    return [
-        sections.mistakes(result.confusion, model.card.taxonomy, result.sites, result.holdings),
-        Section("Sites", list(_sites(result, model.card))),
-        trust_section(result.trust),
-        sections.prototypes(model),
-    ]
+def _answer(found: Evaluation, result: Result) -> str:
+    opening = "Over all sites together, the" if len(result.sites) > 1 and found.n else "The"
+    by_site = referral.outcome_by_site(found.by.get("site", {}))
+    return by_site or f"{opening} model {referral.outcome(found)}."
 
 
-def _sites(result: Result, card: ModelCard) -> Iterator[Block]:
-    if any(scores.accuracy is not None for scores in result.sites.values()):
-        caption = "" if result.holdings else _SITES_SAY_LITTLE
-        yield score_table("Test scores by site", list(result.sites.items()), caption)
-    pooled = Holding(train=dict(zip(card.taxonomy.classes, card.class_counts, strict=True)))
-    yield holdings_table(result.holdings or {"All sites": pooled}, card.taxonomy)
+def _rates(found: Evaluation, result: Result) -> Iterator[Block]:
+    if not found.n:
+        return
+    if sites := found.by.get("site"):
+        yield referral.rates_table("At each site", "Site", sites, found)
+    elif len(result.sites) > 1 and not found.by:
+        yield referral.rates_table("On the test images", "", {}, found)
+        yield _FORMAT_1 if result.holdings else _POOLED_ONLY
+        yield from bare_scores(result)
+    else:
+        yield referral.rates_table("On the test images", "", {"All images": found})
 
 
-def _gaps(run: RunFolder, result: Result, card: ModelCard) -> Iterator[str]:
+def _warnings(run: RunFolder, result: Result, card: ModelCard) -> Iterator[str]:
     """What a reader must know before trusting the scores."""
     if run.job.settings.data is None and run.job.engine != "deployment":
         yield SYNTHETIC
@@ -70,3 +96,4 @@ def _gaps(run: RunFolder, result: Result, card: ModelCard) -> Iterator[str]:
     tested = (pair for held in result.holdings.values() for pair in held.test.items())
     if unscored := sum(count for name, count in tested if name not in known):
         yield f"The scores leave out {counted(unscored, 'test image')} of classes never trained on."
+    yield from referral.why_no_flag(card)

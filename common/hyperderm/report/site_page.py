@@ -1,42 +1,49 @@
 """The report that a site of a real federation makes for itself, on its own test images."""
 
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from hyperderm.calibration.notice import notice
-from hyperderm.report import sections
+from hyperderm.metrics.assessment import Evaluation
+from hyperderm.report import referral, sections
+from hyperderm.report.misses import Misses
 from hyperderm.report.page import Block, Page
-from hyperderm.report.tables import interval_table
-from hyperderm.report.trust import trust_section
-from hyperderm.report.wording import counted, outcome
+from hyperderm.report.probabilities import probabilities_section
+from hyperderm.report.readme import write_readme
+from hyperderm.report.wording import counted
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import package_versions
 from hyperderm.storage.model_file import TrainedModel
 
-if TYPE_CHECKING:
-    from hyperderm.metrics.evaluation import Assessment
 
+def write_site_report(folder: Path, model: TrainedModel, found: Evaluation, unscored: int) -> None:
+    """Write the report, its figures as `evaluation.json`, and the model card into `folder`.
 
-def write_site_report(
-    folder: Path, model: TrainedModel, found: "Assessment", answers: Sequence[tuple[str, str]]
-) -> None:
-    """Write `report.html` into `folder`. `answers` has each test image's truth and answer."""
-    taxonomy, place, counts = model.card.taxonomy, RunFolder(folder), Counter(answers)
-    confusion = [[counts[truth, said] for said in taxonomy.classes] for truth in taxonomy.classes]
-    opening: list[Block] = [interval_table(found, found.intervals)]
-    if unscored := len(answers) - (found.n or 0):
+    `unscored` counts the site's test images of classes that the model lacks.
+    """
+    place, misses = RunFolder(folder), Misses(model.card, [found])
+    opening: list[Block] = [*referral.why_no_flag(model.card)]
+    if unscored:
         opening.append(f"The scores leave out {counted(unscored, 'image')} of classes it lacks.")
+    if found.n:
+        models = {"The federation's model": found}
+        opening.append(referral.rates_table("On this site's test images", "Model", models))
     Page(
         title="This site's own report",
-        answer=f"At this site, the federation's model {outcome(found)}.",
-        notice=notice(found.trust),
-        opening=[*opening, "This report was made at the site, and was not sent to the server."],
+        answer=f"At this site, the federation's model {referral.outcome(found)}.",
+        notice=referral.caution(found.trust),
+        opening=[
+            *opening,
+            *misses.headline(),
+            "This report was made at the site, and was not sent to the server.",
+        ],
         sections=[
-            sections.mistakes(confusion, taxonomy, {}, {}),
-            trust_section(found.trust),
+            misses.section(),
+            sections.classes(found, model.card.taxonomy),
+            sections.subgroups(found),
+            sections.scores(found),
+            probabilities_section(found),
             sections.prototypes(model),
             sections.provenance(model.card.architecture, package_versions()),
         ],
     ).write(place.report, place.figures)
+    place.write_evaluation(found)
+    write_readme(place.model, model.card, "one site's own test images")

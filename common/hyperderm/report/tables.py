@@ -1,121 +1,123 @@
-"""The tables of a report."""
+"""The tables of scores: overall, by class and by subgroup."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hyperderm.metrics.bootstrap import Interval
-from hyperderm.metrics.scores import Scores
+from hyperderm.metrics.assessment import UNKNOWN, Assessment, Evaluation
+from hyperderm.metrics.bootstrap import FEWEST_IN_A_CLASS
+from hyperderm.metrics.paired import Difference
 from hyperderm.report.page import Cell, Row, Table
 from hyperderm.report.wording import (
     SCORE_HEADINGS,
     SCORES_EXPLAINED,
+    TOO_FEW,
     UNDEFINED,
+    capitalized,
+    class_heading,
+    counted,
     figure,
+    percent,
+    percent_span,
     span,
 )
-from hyperderm.run.records import Holding
 from hyperderm.taxonomy import Taxonomy
 
 _CONFUSIONS_LISTED = 12
+_CLASS_RATES = {
+    "recall": "Sensitivity (recall)",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+}
+_GAPS = {
+    "sensitivity": "Referral sensitivity",
+    "specificity": "Referral specificity",
+    "balanced_accuracy": "Balanced accuracy on shared classes",
+}
 
 
-def score_table(
-    title: str, rows: list[tuple[str, Scores]], caption: str = SCORES_EXPLAINED
-) -> Table:
-    """Columns that no row has a figure for are left out."""
-    dumps = [scores.model_dump() for _, scores in rows]
-    keys = [key for key in ("n", *SCORE_HEADINGS) if any(d[key] is not None for d in dumps)]
-    lines = [
-        Row(name, [Cell(figure(dump[key], "," if key == "n" else ".3f")) for key in keys])
-        for (name, _), dump in zip(rows, dumps, strict=True)
-    ]
-    return Table(title, ["", *(SCORE_HEADINGS.get(key, "Images") for key in keys)], lines, caption)
-
-
-def interval_table(scores: Scores, intervals: Mapping[str, Interval | None]) -> Table:
-    figures = scores.model_dump()
+def score_table(columns: Sequence[tuple[str, Assessment]]) -> Table:
+    """Scores that no column has are left out."""
+    figures = [(found.figures(), found.intervals) for _, found in columns]
     rows = [
-        Row(heading, [Cell(figure(figures[key])), Cell(span(intervals.get(key)) or UNDEFINED)])
-        for key, heading in SCORE_HEADINGS.items()
+        Row(heading, [Cell(figure(each[key]), span(bounds.get(key))) for each, bounds in figures])
+        for key, heading in (SCORE_HEADINGS | {"calibration_error": "Calibration error"}).items()
+        if any(each[key] is not None for each, _ in figures)
     ]
-    caption = f"The intervals come from resampling lesions. {SCORES_EXPLAINED}"
-    return Table("Test scores", ["", "Score", "95% interval"], rows, caption)
+    caption = f"The ranges are 95% intervals. {SCORES_EXPLAINED}"
+    return Table("Test scores", ["Score", *(name for name, _ in columns)], rows, caption)
 
 
-def recall_table(
-    confusion: NDArray[np.int64],
-    taxonomy: Taxonomy,
-    sites: Mapping[str, Scores],
-    holdings: Mapping[str, Holding],
-) -> Table:
-    """With a column for each site whose `holdings` are known."""
-    shown = [site for site, held in holdings.items() if held.test and site in sites]
-    shown = shown if len(shown) > 1 else []
-    rows = []
-    for number, name in enumerate(taxonomy.classes):
-        cells = [_recall(confusion[number, number], confusion[number].sum())]
-        for site in shown:
-            images = holdings[site].test.get(name, 0)
-            cells.append(_recall(round((sites[site].recall[name] or 0) * images), images))
-        rows.append(Row(name, cells))
-    title = "Recall by class and site" if shown else "Recall by class"
-    caption = "The share of a class's test images that got the right answer, and the counts."
-    return Table(title, ["Class", "All sites" if shown else "Recall", *shown], rows, caption)
+def class_table(found: Assessment, taxonomy: Taxonomy) -> Table:
+    """Of the classes that were tested or answered."""
+    figures, intervals, rows = found.figures(), found.intervals, []
+    for name, scores in found.trust.classes.items():
+        keys = [f"{key}/{name}" for key in _CLASS_RATES]
+        cells = [Cell(figure(scores.auc), span(intervals[f"auc/{name}"]))]
+        cells += [Cell(percent(figures[key]), percent_span(intervals[key])) for key in keys]
+        count = f"{scores.right:,} right of {counted(scores.images, 'image')}"
+        if scores.images or scores.answers:
+            rows.append(Row(class_heading(taxonomy, name), cells, detail=count))
+    caption = (
+        "Each class against all others, by image, with 95% intervals. The rates are those of the "
+        "name that the model gives, not of the referral flag. PPV is how often that name is right, "
+        "and NPV how often it is rightly withheld; both hold only for this mix of classes."
+    )
+    return Table("Scores by class", ["Class", "AUC", *_CLASS_RATES.values()], rows, caption)
 
 
-def worst_confusions(confusion: NDArray[np.int64], taxonomy: Taxonomy) -> Table:
-    severity = taxonomy.distances()
+def gap_table(found: Evaluation) -> Table:
+    keys = list(_GAPS) if found.trust.referral else ["balanced_accuracy"]
+    rows = [
+        Row(
+            group_heading(column, value),
+            [_gap(group.gaps[key]) for key in keys],
+            detail=f"minus {reference}",
+        )
+        for column, reference in found.references.items()
+        for value, group in found.by[column].items()
+        if group.gaps
+    ]
+    caption = (
+        "Each group minus the largest of its kind, in percentage points, with 95% intervals. A gap "
+        "is bold where its interval excludes zero; of twenty gaps, one may do so by chance. "
+        f"A rate needs {FEWEST_IN_A_CLASS} lesions on each side, and balanced accuracy is compared "
+        "on the classes that have so many on both. Groups also differ in their sites and "
+        "diagnoses, so a gap does not show its cause."
+    )
+    return Table("Gaps between groups", ["Group", *(_GAPS[key] for key in keys)], rows, caption)
+
+
+def group_heading(column: str, value: str) -> str:
+    return (
+        f"{capitalized(column.replace('_', ' '))}: {'not recorded' if value == UNKNOWN else value}"
+    )
+
+
+def worst_confusions(found: Evaluation, taxonomy: Taxonomy) -> Table:
+    confusion, severity, names = np.array(found.confusion), taxonomy.distances(), taxonomy.classes
     cost = confusion * severity
     worst = np.argsort(-cost, axis=None, kind="stable")[:_CONFUSIONS_LISTED]
     rows = [
         Row(
-            taxonomy.classes[truth],
+            class_heading(taxonomy, names[truth]),
             [
-                Cell(taxonomy.classes[answer]),
                 Cell(f"{confusion[truth, answer]:,} of {confusion[truth].sum():,}"),
                 Cell(f"{severity[truth, answer]}"),
+                Cell(taxonomy.in_words(names[answer]), is_prose=True),
             ],
         )
         for truth, answer in zip(*np.unravel_index(worst, cost.shape), strict=True)
         if cost[truth, answer]
     ]
-    headings = ["Truth", "Answer", "Images", "Severity"]
+    headings = ["Truth", "Images", "Severity", "Taken for"]
     return Table("The costliest confusions", headings, rows, "In order of images times severity.")
 
 
-def holdings_table(holdings: Mapping[str, Holding], taxonomy: Taxonomy) -> Table:
-    """Classes by site, with the pooled counts first."""
-    columns = list(holdings.values())
-    if len(columns) > 1:
-        pooled = {
-            s: sum((Counter(dict(h)[s]) for h in columns), Counter()) for s in Holding.model_fields
-        }
-        columns.insert(0, Holding(**pooled))
-    totals = {"Training": "train", "Validation": "val", "Test": "test"}
-    rows = [
-        Row(name, [Cell(f"{sum(getattr(held, split).values()):,}") for held in columns], bold=True)
-        for name, split in totals.items()
-        if any(getattr(held, split) for held in columns)
-    ]
-    for name in taxonomy.classes:
-        rows.append(Row(name, [_share(held.train.get(name, 0), held.train) for held in columns]))
-    headings = ["Images", *["All sites"][: len(columns) - len(holdings)], *holdings]
-    caption = "Each class's training images, shaded by its share of that column."
-    return Table("Classes by site" if len(holdings) > 1 else "Classes", headings, rows, caption)
-
-
-def _recall(right: int, images: int) -> Cell:
-    if not images:
-        return Cell(UNDEFINED)
-    return Cell(f"{right / images:.2f}", f"{right}/{images}", right / images)
-
-
-def _share(count: int, counts: Mapping[str, int]) -> Cell:
-    return (
-        Cell(f"{count:,}", shade=(count / max(counts.values())) ** 0.5)
-        if count
-        else Cell(UNDEFINED)
-    )
+def _gap(gap: Difference | None) -> Cell:
+    if not gap or gap.value is None or not gap.interval:
+        return Cell(UNDEFINED, TOO_FEW)
+    low, high = gap.interval
+    points = span((100 * low, 100 * high), "+z.1f")
+    return Cell(f"{100 * gap.value:+z.1f}", points, bold=gap.is_clear)

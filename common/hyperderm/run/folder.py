@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from hyperderm.errors import InputError
+from hyperderm.metrics.assessment import Evaluation
 from hyperderm.run.records import Result, RoundRecord
 from hyperderm.settings import Settings
 from hyperderm.settings.loading import check, parse_override, to_yaml
@@ -67,6 +68,7 @@ class RunFolder:
         self.model = path / MODEL_FILE_NAME
         self.rounds_file = path / "rounds.jsonl"
         self.result_file = path / "result.json"
+        self.evaluation_file = path / "evaluation.json"
         self.report = path / "report.html"
         self.log = path / "log.jsonl"
         self.sites_log = path / "sites.log"
@@ -193,6 +195,16 @@ class RunFolder:
     def write_result(self, result: Result) -> None:
         write_atomically(self.result_file, result.model_dump_json(indent=2) + "\n")
 
+    def evaluation(self) -> Evaluation:
+        """From each test image where those were on this machine, and else from their sums."""
+        if self.evaluation_file.exists():
+            return Evaluation.model_validate_json(self.evaluation_file.read_bytes())
+        result = self.result()
+        return Evaluation.from_sums(result.test, result.trust, result.confusion)
+
+    def write_evaluation(self, evaluation: Evaluation) -> None:
+        write_atomically(self.evaluation_file, evaluation.model_dump_json() + "\n")
+
     def _write_job(self, job: Job) -> None:
         write_atomically(self.config, to_yaml(job.settings))
         _JOB_FORMAT.write(self._job_file, job, {})
@@ -210,6 +222,7 @@ class RunFolder:
             raise InputError(f"{self.path} is a file; --out takes a folder")
         ours = [self.model, self.rounds_file, self.result_file, self.report, self.log]
         ours += [self.checkpoint, self.predictions, self.figures, self.tensorboard]
+        ours += [self.evaluation_file]
         if not self._begun_file.exists():  # else they are left from a start that was cut short
             ours += [self.config, self.manifest]
         if taken := next((each for each in ours if each.exists()), None):

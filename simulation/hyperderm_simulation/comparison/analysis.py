@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hyperderm.metrics.bootstrap import FEWEST_LESIONS, Interval, interval, widened_if_unanimous
-from hyperderm.metrics.paired import Difference, judge, paired
+from hyperderm.metrics.bootstrap import FEWEST_IN_A_CLASS, FEWEST_LESIONS, Interval, interval
+from hyperderm.metrics.counted import exact_interval, mean_rate
+from hyperderm.metrics.paired import Difference, Judgement, judge, paired
 from hyperderm.metrics.scores import Numbers
 from hyperderm.progress import advance
 from hyperderm.run.folder import RunFolder
@@ -23,8 +24,6 @@ from hyperderm_simulation.comparison.findings import (
 )
 from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
 from hyperderm_simulation.comparison.shared_test_set import Folds, Rows, SharedTestSet
-
-_MOST_SITES_WITH_INTERVALS = 20  # each takes about a second
 
 Series = Sequence[Arm]
 """One arm in each fold."""
@@ -56,6 +55,7 @@ def analyse(folder: ComparisonFolder, commission: Commission, trials: Sequence[T
         unseen_sites=plan.leave_site_out,
         test_images=len(test_set.samples),
         test_lesions=len(set(test_set.lesions)),
+        urgent_branch=by_variant[best.name][0].variant.settings.urgent_branch,
         ranked_by=ranked_by,
         variants=variants,
     )
@@ -79,6 +79,7 @@ class _Analyst:
             federated_minus_centralized=(
                 self.differences(federated, *centralized) if centralized else {}
             ),
+            beats_centralized=self._judge(federated, *centralized).verdict if centralized else None,
             sites=[self._joining(federated, each, rows_at.get(each[0].site, ())) for each in alone],
             within_sites=list(self._within_sites(together, rows_at)),
         )
@@ -123,15 +124,18 @@ class _Analyst:
         }
 
     def _intervals(self, series: Series, rows: Rows = None) -> dict[str, Interval]:
-        if len(set(self._test_set.lesions_in(rows))) < FEWEST_LESIONS:
-            return {}
-        drawn = zip(SCORES, self._mean_replicates(series, rows).T, strict=True)
-        found = {key: bounds for key, values in drawn if (bounds := interval(values))}
+        found: dict[str, Interval | None] = {}
+        if len(set(self._test_set.lesions_in(rows))) >= FEWEST_LESIONS:
+            found |= zip(SCORES, map(interval, self._mean_replicates(series, rows).T), strict=True)
+        recalls = self._test_set.recalls(self._is_right(series), rows)
+        is_thin = any(round(lesions) < FEWEST_IN_A_CLASS for _, lesions in recalls)
+        if is_thin and (balanced := mean_rate(recalls)):
+            found["balanced_accuracy"] = balanced.interval
+        scores = self._scores(series, rows)
         urgent, others = self._test_set.count_lesions(self._runs(series)[0], rows)
         for key, lesions in {"sensitivity": urgent, "specificity": others}.items():
-            if key in found:
-                found[key] = widened_if_unanimous(found[key], lesions)
-        return found
+            found[key] = exact_interval(scores[key].mean, lesions) if lesions > 0 else None
+        return {key: bounds for key, bounds in found.items() if bounds}
 
     def _mean_replicates(self, series: Series, rows: Rows = None) -> Numbers:
         replicates = [self._test_set.replicates(runs, rows) for runs in self._runs(series)]
@@ -147,26 +151,30 @@ class _Analyst:
     def _within_sites(
         self, together: Sequence[Series], rows_at: dict[str, tuple[int, ...]]
     ) -> Iterator[WithinSite]:
-        are_few = len(rows_at) <= _MOST_SITES_WITH_INTERVALS
         for site, rows in rows_at.items():
             for series in together:
-                urgent, _ = self._test_set.count_lesions(self._runs(series)[0], rows)
+                urgent, others = self._test_set.count_lesions(self._runs(series)[0], rows)
                 yield WithinSite(
                     site=site,
                     arm=series[0].kind,
                     images=len(rows),
                     urgent_lesions=None if np.isnan(urgent) else round(urgent),
+                    other_lesions=None if np.isnan(others) else round(others),
                     figures=self._scores(series, rows),
-                    intervals=self._intervals(series, rows) if are_few else {},
+                    intervals=self._intervals(series, rows),
                 )
 
+    def _is_right(self, series: Series) -> Numbers:
+        """For each test image, the share of the seeds that got it right."""
+        return np.asarray(np.mean([*map(self._test_set.is_right, self._runs(series))], axis=0))
+
+    def _judge(self, first: Series, second: Series, rows: Rows = None) -> Judgement:
+        test_set, own = self._test_set, self._test_set.taken(rows)
+        one, other = (self._is_right(series)[own] for series in (first, second))
+        return judge(test_set.labels[own], test_set.lesions_in(rows), one, other)
+
     def _joining(self, federated: Series, alone: Series, rows: tuple[int, ...]) -> SiteFindings:
-        test_set, own = self._test_set, np.array(rows, np.intp)
-        together, apart = (
-            np.mean([test_set.is_right(runs)[own] for runs in self._runs(series)], axis=0)
-            for series in (federated, alone)
-        )
-        found = judge(test_set.labels[own], test_set.lesions_in(rows), together, apart)
+        found = self._judge(federated, alone, rows)
         return SiteFindings(
             site=alone[0].site,
             images=found.images,

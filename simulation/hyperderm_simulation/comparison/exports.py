@@ -1,7 +1,9 @@
 """The findings as JSON, CSV and LaTeX. Names stay text in each."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
+from textwrap import wrap
 
 from hyperderm.metrics.paired import Difference
 from hyperderm.report.page import Table
@@ -28,7 +30,16 @@ _ARM_COLUMNS = (
     *(f"{key}_sd" for key in _FIGURES),
     *_BOUNDS,
 )
-_WITHIN_COLUMNS = ("variant", "arm", "site", "images", "urgent_lesions", *SCORES, *_BOUNDS)
+_WITHIN_COLUMNS = (
+    "variant",
+    "arm",
+    "site",
+    "images",
+    "urgent_lesions",
+    *SCORES,
+    *_BOUNDS,
+    "other_lesions",
+)
 _SITE_COLUMNS = (
     *("variant", "site", "images", "alone", "federated"),
     *("difference", "difference_low", "difference_high", "joining_helped"),
@@ -53,12 +64,16 @@ def write_tables(folder: ComparisonFolder, findings: Findings) -> None:
 def to_latex(table: Table) -> str:
     """A `table` that needs no package."""
 
-    headings = (r"\\".join(map(_escaped, heading.rsplit(" ", 1))) for heading in table.headings)
+    headings = (
+        r"\\".join(map(_escaped, wrap(heading, 12, break_long_words=False)))
+        for heading in table.headings
+    )
     rows = [[rf"\shortstack[r]{{{heading}}}" for heading in headings]]
-    for name, cells, _ in table.rows:
-        rows.append([_escaped(name), *(_escaped(cell.text) for cell in cells)])
-        if any(cell.detail for cell in cells):
-            rows.append(["", *(rf"{{\tiny {_escaped(cell.detail)}}}" for cell in cells)])
+    for row in table.rows:
+        rows.append([_escaped(row.name), *(_escaped(cell.text) for cell in row.cells)])
+        details = (each.splitlines() for each in (row.detail, *(cell.detail for cell in row.cells)))
+        for line in zip_longest(*details, fillvalue=""):
+            rows.append([rf"{{\tiny {_escaped(detail)}}}" for detail in line])
     head, *body = (" & ".join(row) + r" \\" for row in rows)
     lines = [
         r"\begin{table}\centering\footnotesize\setlength{\tabcolsep}{3pt}",

@@ -51,6 +51,7 @@ class WithinSite(BaseModel):
     arm: ArmKind
     images: int
     urgent_lesions: int | None
+    other_lesions: int | None = None
     figures: dict[str, Spread]
     intervals: dict[str, Interval]
 
@@ -70,6 +71,8 @@ class VariantFindings(BaseModel):
     name: str
     arms: list[ArmFindings]
     federated_minus_centralized: dict[str, Difference]
+    beats_centralized: Verdict | None = None
+    """By balanced accuracy."""
     federated_minus_best: dict[str, Difference] = {}
     """Against the best variant's federated runs."""
     sites: list[SiteFindings]
@@ -91,6 +94,7 @@ class Findings(BaseModel):
     """Whether each fold tested a site that took no part in training."""
     test_images: int
     test_lesions: int
+    urgent_branch: str
     ranked_by: str
     variants: list[VariantFindings]
     """From the best down, by that figure of the federated runs."""

@@ -13,7 +13,7 @@ from hyperderm.calibration import Adviser, Calibration
 from hyperderm.calibration.counting import lesion_shares
 from hyperderm.data import Sample
 from hyperderm.errors import InputError
-from hyperderm.metrics.bootstrap import WeightedScores, lesion_weights
+from hyperderm.metrics.bootstrap import WeightedScores, weight_blocks
 from hyperderm.metrics.scores import Numbers
 from hyperderm.network.inference import class_numbers
 from hyperderm.run.folder import RunFolder
@@ -54,23 +54,29 @@ class SharedTestSet:
 
     def scores(self, runs: Folds, rows: Rows = None) -> Numbers:
         """In the order of `SCORES`, NaN where undefined."""
-        return np.asarray(self._under(runs, rows, [np.ones(len(self._taken(rows)))])[0])
+        return np.asarray(self._under(runs, rows, [np.ones((1, len(self.taken(rows))))])[0])
 
     def lesions_in(self, rows: Rows) -> list[str]:
-        return [self.lesions[row] for row in self._taken(rows)]
+        return [self.lesions[row] for row in self.taken(rows)]
 
     def count_lesions(self, runs: Folds, rows: Rows) -> tuple[float, float]:
         """The urgent ones and the others."""
-        taken = self._taken(rows)
+        taken = self.taken(rows)
         urgent, shares = self.answers(runs).is_urgent[taken], self._shares[taken]
         return float(shares @ urgent), float(shares @ (1 - urgent))
 
+    def recalls(self, is_right: Numbers, rows: Rows) -> list[tuple[float, float]]:
+        """For each class that has images among `rows`, its recall and its lesions."""
+        taken = self.taken(rows)
+        members = (taken[self.labels[taken] == number] for number in np.unique(self.labels[taken]))
+        return [(is_right[own].mean(), self._shares[own].sum()) for own in members]
+
     def _replicates(self, runs: Folds, rows: Rows = None) -> Numbers:
         """Replicates by scores. Every arm meets the same draws."""
-        return self._under(runs, rows, lesion_weights(self.lesions_in(rows)))
+        return self._under(runs, rows, weight_blocks(self.lesions_in(rows)))
 
-    def _under(self, runs: Folds, rows: Rows, draws: Iterable[NDArray[np.number]]) -> Numbers:
-        taken = self._taken(rows)
+    def _under(self, runs: Folds, rows: Rows, draws: Iterable[Numbers]) -> Numbers:
+        taken = self.taken(rows)
         logits, probabilities, urgent, referred = (each[taken] for each in self.answers(runs))
         scorer = WeightedScores(self.labels[taken], logits, probabilities, self.taxonomy)
         lesions = self._shares[taken] * np.stack([urgent, 1 - urgent])
@@ -78,13 +84,12 @@ class SharedTestSet:
         found = []
         for weights in draws:
             with np.errstate(invalid="ignore"):
-                sensitivity, specificity = right @ weights / (lesions @ weights)
-            rates = {"sensitivity": sensitivity, "specificity": specificity}
-            scores = scorer(weights).model_dump() | rates
-            found.append([scores[key] for key in SCORES])
-        return np.array(found, dtype=np.float64)
+                sensitivity, specificity = right @ weights.T / (lesions @ weights.T)
+            scores = scorer(weights) | {"sensitivity": sensitivity, "specificity": specificity}
+            found.append(np.column_stack([scores[key] for key in SCORES]))
+        return np.concatenate(found)
 
-    def _taken(self, rows: Rows) -> NDArray[np.intp]:
+    def taken(self, rows: Rows) -> NDArray[np.intp]:
         return np.arange(len(self.samples)) if rows is None else np.array(rows, np.intp)
 
     def _answers(self, runs: Folds) -> Answers:

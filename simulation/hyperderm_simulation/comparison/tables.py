@@ -3,9 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from hyperderm.metrics.bootstrap import FEWEST_IN_A_CLASS
 from hyperderm.metrics.paired import Difference
 from hyperderm.report.page import Cell, Row, Table
-from hyperderm.report.wording import SCORE_HEADINGS, SCORES_EXPLAINED, counted, figure, span
+from hyperderm.report.referral import BY_LESION, rate_cell, referral_headings
+from hyperderm.report.wording import (
+    BALANCED_ACCURACY,
+    SCORE_HEADINGS,
+    SCORES_EXPLAINED,
+    TOO_FEW,
+    counted,
+    doubt,
+    figure,
+    span,
+)
 from hyperderm_simulation.comparison.findings import (
     VALIDATION,
     ArmFindings,
@@ -18,11 +29,7 @@ from hyperderm_simulation.comparison.findings import (
 
 _MOST_LONE_ROWS = 8
 _DIFFERENCES = ("balanced_accuracy", "accuracy", "macro_auc", "hd@1", "hd@3")
-_WITHIN = {
-    **{key: SCORE_HEADINGS[key] for key in ("balanced_accuracy", "macro_auc")},
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-}
+_WITHIN = ("balanced_accuracy", "macro_auc")
 _COSTS = {  # each with its heading, its unit and its format
     "best_round": ("Best round", 1, ",.4g"),
     "seconds": ("Wall time, s", 1, ",.1f"),
@@ -39,33 +46,36 @@ def arm_name(kind: ArmKind, site: str, variant: str) -> str:
 
 def answer(findings: Findings) -> str:
     best = findings.best
-    rivals = {"centralized": best.mean("centralized"), "for a site alone": best.mean("alone_mean")}
-    against = " and ".join(f"{v:.3f} {name}" for name, v in rivals.items() if v is not None)
+    interval = doubt(span(best.arm("federated").intervals.get("balanced_accuracy")))
+    central = best.mean("centralized")
+    against = "" if central is None else f", against {central:.3f} with all images in one place"
     reach = (
-        f"Federated training reaches a balanced accuracy of {figure(best.mean('federated'))} on "
-        f"{counted(findings.test_images, 'test image')}{_how(findings)}"
-        f"{', against ' if against else ''}{against}."
+        f"Federated training reaches a balanced accuracy of {figure(best.mean('federated'))}"
+        f"{interval} on {counted(findings.test_images, 'test image')}{_how(findings)}{against}."
     )
     return " ".join(filter(None, [_leader(findings), reach, _gap(best), _joining(best)]))
 
 
 def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS)) -> Table:
+    """Not the lone sites', which are judged on their own images. The CSV and the JSON have them."""
     keys = [VALIDATION] * (len(findings.variants) > 1 and not findings.folds) + list(scores)
     rows = [
-        Row(name, [_spread(arm.figures[key]) for key in keys], bold=arm.arm == "federated")
+        Row(name, [_estimate(arm, key) for key in keys], bold=arm.arm == "federated")
         for name, arm in _shown_arms(findings)
+        if arm.arm in ("federated", "centralized")
     ]
-    notes = ["Every row is scored on the same test images."]
+    notes = ["Every row is scored on the same test images, with 95% intervals."]
     if findings.folds:
         notes.append(f"They are those of {len(findings.folds)} runs together, each tested once.")
-    if findings.best.sites:
-        notes.append("A lone site gets wrong the classes that it never saw.")
+    if findings.best.mean("centralized") is not None:
+        notes.append("Centralized is the same training with all images in one place.")
     if len(findings.seeds) > 1:
-        notes.append(f"Means and standard deviations are over {len(findings.seeds)} seeds.")
+        notes.append(f"Means and standard deviations (±) are over {len(findings.seeds)} seeds.")
     if VALIDATION in keys:
         notes.append("Val. is balanced accuracy on validation, which ranks the federated runs.")
     headings = ["", *(SCORE_HEADINGS.get(key, "Val.") for key in keys)]
-    return Table("Test scores", headings, rows, " ".join([*notes, SCORES_EXPLAINED]))
+    title = "Test scores, all sites together"
+    return Table(title, headings, rows, " ".join([*notes, SCORES_EXPLAINED]))
 
 
 def difference_table(findings: Findings, scores: Sequence[str] = _DIFFERENCES) -> Table:
@@ -82,25 +92,31 @@ def within_sites_table(findings: Findings) -> Table:
     """For the best variant's federated runs. The CSV and the JSON have the others."""
     pooled = findings.best.arm("federated")
     sites = [each for each in findings.best.within_sites if each.arm == "federated"]
-    urgent = [each.urgent_lesions for each in sites if each.urgent_lesions is not None]
+    has_flag = any(each.urgent_lesions is not None for each in sites)
 
-    def row(name: str, images: int, lesions: int | None, of: ArmFindings | WithinSite) -> Row:
-        count = Cell(f"{images:,}", "" if lesions is None else f"({lesions:,})")
-        cells = (
-            Cell(figure(of.figures[key].mean), span(of.intervals.get(key)).replace(" to ", "-"))
-            for key in _WITHIN
-        )
-        return Row(name, [count, *cells], bold=of is pooled)
+    def row(name: str, of: ArmFindings | WithinSite, parts: Sequence[WithinSite]) -> Row:
+        lesions = {
+            "sensitivity": sum(part.urgent_lesions or 0 for part in parts),
+            "specificity": sum(part.other_lesions or 0 for part in parts),
+        }
+        rates = [rate_cell(of.figures[k].mean, n, of.intervals.get(k)) for k, n in lesions.items()]
+        images = counted(sum(part.images for part in parts), "test image")
+        return Row(name, rates * has_flag + [_estimate(of, key) for key in _WITHIN], detail=images)
 
-    rows = [row("All sites", findings.test_images, sum(urgent) if urgent else None, pooled)]
-    rows += [row(each.site, each.images, each.urgent_lesions, each) for each in sites]
+    rows = [row(each.site, each, [each]) for each in sites]
+    rows.append(row("All sites together", pooled, sites))
     caption = (
-        "With 95% intervals, and the urgent lesions in brackets. Sensitivity and specificity are "
-        "the referral flag's, by lesion. The pooled figures can be better than any site's, as a "
-        "model gains by telling the sites' cameras apart."
+        f"The ranges are 95% intervals. {BY_LESION * has_flag} "
+        f"{'Counts are means over the seeds. ' * (len(findings.seeds) > 1)}"
+        "The last row can be better than any site's, as a model gains by telling the sites' "
+        "cameras apart."
     )
-    title = _under("Federated, within each site", findings.best.name)
-    return Table(title, ["Site", "Images", *_WITHIN.values()], rows, caption)
+    headings = [
+        *referral_headings(findings.urgent_branch) * has_flag,
+        *map(SCORE_HEADINGS.__getitem__, _WITHIN),
+    ]
+    title = _under("The federated model at each site", findings.best.name)
+    return Table(title, ["Site", *headings], rows, caption)
 
 
 def _paired_table(
@@ -135,34 +151,31 @@ def joining_table(findings: Findings) -> Table:
         Row(
             _under(site.site, variant.name),
             [
-                Cell(f"{site.images:,}"),
                 Cell(figure(site.alone)),
                 Cell(figure(site.federated)),
                 _difference(site.difference),
-                Cell(site.joining_helped),
+                Cell(site.joining_helped, is_prose=True),
             ],
+            detail=counted(site.images, "test image"),
         )
         for variant in findings.variants
         for site in variant.sites
     ]
     caption = (
-        "Balanced accuracy on each site's own test images. The answer is a plain yes or no only "
-        "where the paired 95% interval excludes zero."
+        f"Balanced accuracy on each site's own test images. {BALANCED_ACCURACY} The answer is a "
+        "plain yes or no only where the paired 95% interval excludes zero, and still does without "
+        f"the classes that have fewer than {FEWEST_IN_A_CLASS} test lesions there."
     )
-    headings = ["Site", "Images", "Alone", "Federated", "Difference", "Joining helped"]
+    headings = ["Site", "Alone", "Federated", "Difference", "Joining helped"]
     return Table("Did joining beat staying alone?", headings, rows, caption)
 
 
 def all_tables(findings: Findings) -> list[Table]:
-    makers = (
-        score_table,
-        within_sites_table,
-        difference_table,
-        variant_table,
-        joining_table,
-        cost_table,
-    )
-    return [table for make in makers if (table := make(findings)).rows]
+    """What each site saw comes first, unless the question is which variant is best."""
+    by_site = [within_sites_table(findings), joining_table(findings)]
+    pooled = [score_table(findings), variant_table(findings), difference_table(findings)]
+    tables = pooled + by_site if len(findings.variants) > 1 else by_site + pooled
+    return [table for table in (*tables, cost_table(findings)) if table.rows]
 
 
 def _leader(findings: Findings) -> str:
@@ -184,9 +197,10 @@ def _gap(variant: VariantFindings) -> str:
     gap = variant.federated_minus_centralized.get("balanced_accuracy")
     if not gap or not gap.interval:
         return ""
-    doubt = "" if gap.is_clear else ", which these images cannot tell from none"
-    value, interval, _ = _difference(gap)
-    return f"The difference from centralized is {value} (95% interval {interval}){doubt}."
+    value = figure(gap.value, "+z.3f") + doubt(span(gap.interval, "+z.3f"))
+    if variant.beats_centralized == TOO_FEW:
+        return f"The difference is {value}, but some classes' test images are {TOO_FEW}."
+    return f"The difference is {value}{'' if gap.is_clear else ', which may be chance'}."
 
 
 def _joining(variant: VariantFindings) -> str:
@@ -196,10 +210,10 @@ def _joining(variant: VariantFindings) -> str:
     ahead = sum((site.difference.value or 0) > 0 for site in variant.sites)
     clear = f" (clearly at {verdicts['yes'] or 'none'})" if ahead else ""
     harm = f", and was clearly worse at {verdicts['no']}" if verdicts["no"] else ""
-    few = verdicts["too few to tell"]
-    doubt = f" At {few}, the test images are too few to tell." if few else ""
+    few = verdicts[TOO_FEW]
+    untold = f" At {few}, the test images are {TOO_FEW}." if few else ""
     sites = counted(verdicts.total(), "site")
-    return f"Joining scored above staying alone at {ahead} of {sites}{clear}{harm}.{doubt}"
+    return f"Joining scored above staying alone at {ahead} of {sites}{clear}{harm}.{untold}"
 
 
 def _shown_arms(findings: Findings) -> Iterator[tuple[str, ArmFindings]]:
@@ -213,6 +227,11 @@ def _shown_arms(findings: Findings) -> Iterator[tuple[str, ArmFindings]]:
 
 def _under(name: str, variant: str) -> str:
     return f"{name}, {variant}" if variant else name
+
+
+def _estimate(found: ArmFindings | WithinSite, key: str) -> Cell:
+    mean = _spread(found.figures[key])
+    return Cell(mean.text, f"{mean.detail}\n{span(found.intervals.get(key))}".strip())
 
 
 def _spread(spread: Spread, unit: float = 1, form: str = ".3f") -> Cell:

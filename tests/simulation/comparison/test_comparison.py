@@ -14,11 +14,12 @@ from typer.testing import CliRunner
 from hyperderm.data.manifest import read_manifest
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.errors import InputError
-from hyperderm.metrics.bootstrap import lesion_weights
+from hyperderm.metrics.bootstrap import weight_blocks
 from hyperderm_cli.main import app
 from hyperderm_server.coordinator import Coordinator
 from hyperderm_simulation import compare
 from hyperderm_simulation.comparison.folder import ComparisonFolder
+from report.looking import check_page
 from support import CHECKOUT, TINY, tiny_options
 
 RICH, POOR = "=1+1 <b>&$_%", "[poor]"
@@ -117,7 +118,8 @@ def test_the_difference_is_paired_over_lesions(done, copy):
     first = {r["image"]: r for r in read_csv(run_of(done, "federated")[1].predictions)}
     rows = read_csv(lone.predictions)
     gains = [(first[r["image"]]["label"] == r["truth"]) - (r["label"] == r["truth"]) for r in rows]
-    drawn = [np.average(gains, weights=w) for w in lesion_weights([r["lesion_id"] for r in rows])]
+    [draws] = weight_blocks([r["lesion_id"] for r in rows])
+    drawn = [np.average(gains, weights=weights) for weights in draws]
     gap = found["federated_minus_centralized"]["accuracy"]
     assert gap["value"] == pytest.approx(fmean(gains))
     assert gap["value"] > 0
@@ -140,6 +142,20 @@ def test_names_stay_text_in_every_table_and_no_path_is_told(done):
     for text in (page, latex, done.csv.read_text(), (done.path / "comparison.json").read_text()):
         assert not re.search("<b>.*</|secret-folder|synthetic_0|lesion_0", text.replace(RICH, ""))
     assert {"curves", "confusion"} <= {path.stem for path in (done.path / "figures").iterdir()}
+
+
+def test_the_page_gives_a_site_one_score_alone_and_that_on_its_own_images(done):
+    page = done.report.read_text()
+    scores, _, costs = page.partition("<h3>Cost</h3>")
+    joining = scores.partition("Did joining beat")[2]
+    for site in done.findings.best.sites:
+        assert f"{site.alone:.3f}" in joining
+    assert f"{POOR} alone" in costs
+    assert not re.search(r"] alone|site alone", scores)
+
+
+def test_the_page_reads_at_every_width_and_in_print(done, chromium, tmp_path):
+    check_page(chromium, done.report, tmp_path)
 
 
 def test_the_command_keeps_finished_runs_and_prints_the_table(table, copy):

@@ -1,7 +1,7 @@
 """Loss and accuracy as training goes on (Hu's Figs. 5 to 8)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,60 +9,75 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from hyperderm.report.figures.drawing import INK, as_svg, colour
+from hyperderm.report.figures.drawing import INK, PHONE_INCHES, as_svg, colour, shortened
 from hyperderm.run.records import RoundRecord
 
-History = Sequence[RoundRecord]
 
-_PANELS = {"loss": "Loss", "accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy"}
+class History(NamedTuple):
+    rounds: Sequence[RoundRecord]
+    chosen: int
+
+
+_PANELS = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "loss": "Loss"}
 _LINES = {"val": ("validation", "-"), "train": ("training", ":")}
 _CLOCKS: dict[str, Callable[[RoundRecord], float]] = {
     "Round": lambda record: record.round,
-    "Wall time, seconds": lambda record: record.seconds,
+    "Seconds since the start": lambda record: record.seconds,
 }
-_LEGEND_COLUMNS = 3
+_START: dict[str, Any] = {"marker": "o", "ms": 6, "mfc": "white", "ls": ""}
+_CHOSEN: dict[str, Any] = {"marker": "*", "ms": 13, "mec": INK, "mew": 0.6, "ls": ""}
+_PANEL_INCHES, _LINE_INCHES = 2.5, 0.2
 
 
 @as_svg
 def draw_curves(histories: Mapping[str, Sequence[History]]) -> Figure:
     """A colour for each name, and a line for each of its seeds."""
+    runs = [(colour(n), each) for n, seeds in enumerate(histories.values()) for each in seeds]
+    chosen = f"round {runs[0][1].chosen}, chosen" if len(runs) == 1 else "the chosen round"
     keys = [Line2D([], [], color=INK, ls=dashes, label=name) for name, dashes in _LINES.values()]
-    if len(histories) > 1:
-        keys += [Line2D([], [], color=colour(n), lw=3, label=k) for n, k in enumerate(histories)]
-    columns = len(keys) if len(keys) <= 4 else _LEGEND_COLUMNS
-    legend_inches = 0.2 * -(-len(keys) // columns)
-    figure = Figure(figsize=(11, 5.2 + legend_inches))
-    top = 4.85 / figure.get_figheight()
-    margins = {"left": 0.05, "right": 0.99, "bottom": 0.09, "top": top, "hspace": 0.35}
-    rows = figure.subplots(len(_CLOCKS), len(_PANELS), gridspec_kw=margins)
-    figure.legend(handles=keys, loc="upper center", ncols=columns)
-    for row, (clock_name, clock) in zip(rows, _CLOCKS.items(), strict=True):
-        for axes, score in zip(row, _PANELS, strict=True):
-            for number, seeds in enumerate(histories.values()):
-                for history in seeds:
-                    _plot(axes, history, score, clock, colour(number))
+    keys.append(Line2D([], [], color=INK, label="round 0, the start", **_START))
+    keys.append(Line2D([], [], color=runs[0][0], label=chosen, **_CHOSEN))
+    names = [shortened(name, 44) for name in histories] * (len(histories) > 1)
+    heights = [_LINE_INCHES * (len(names) + 2.5), *[_PANEL_INCHES] * len(_CLOCKS)]
+    figure = Figure(figsize=(PHONE_INCHES * len(_PANELS), sum(heights)))
+    cells = figure.add_gridspec(len(heights), len(_PANELS), height_ratios=heights)
+    key = figure.add_subfigure(cells[0, 0])
+    key.legend(handles=keys, loc="lower left", ncols=2, borderpad=0)
+    if names:
+        inks = [Line2D([], [], color=colour(number), lw=3) for number in range(len(names))]
+        key.legend(inks, names, loc="upper left", borderpad=0)
+    margins = {"left": 0.14, "right": 0.96, "bottom": 0.2, "top": 0.88}
+    for row, (clock_name, clock) in enumerate(_CLOCKS.items(), start=1):
+        for column, (score, title) in enumerate(_PANELS.items()):
+            axes = figure.add_subfigure(cells[row, column]).subplots(gridspec_kw=margins)
+            for ink, history in runs:
+                _plot(axes, history, score, clock, ink)
+            axes.set_title(title)
             _label(axes, clock_name)
             if score != "loss":
                 axes.set_ylim(top=min(axes.get_ylim()[1], 1.005))
-    for axes in rows[1]:
-        axes.set_xlim(left=0)
-    for axes, title in zip(rows[0], _PANELS.values(), strict=True):
-        axes.set_title(title)
+            if row > 1:
+                axes.set_xlim(left=0)
     return figure
 
 
 def has_curves(histories: Mapping[str, Sequence[History]]) -> bool:
-    records = chain.from_iterable(chain.from_iterable(histories.values()))
+    records = (record for seeds in histories.values() for each in seeds for record in each.rounds)
     return any(record.val.n or record.train.loss is not None for record in records)
 
 
 def _plot(
     axes: Axes, history: History, score: str, clock: Callable[[RoundRecord], float], ink: str
 ) -> None:
+    times, rounds = [*map(clock, history.rounds)], history.rounds
+    values = {
+        part: np.array([getattr(getattr(r, part), score, None) for r in rounds], dtype=float)
+        for part in _LINES
+    }
     for part, (_, dashes) in _LINES.items():
-        values = np.array([getattr(getattr(r, part), score, None) for r in history], dtype=float)
-        marker = "." if len(history) < 30 else ""
-        axes.plot([*map(clock, history)], values, dashes, color=ink, marker=marker, lw=1.4)
+        axes.plot(times, values[part], dashes, color=ink, marker="." * (len(times) < 15), lw=1.4)
+    for number, mark in ((history.chosen, _CHOSEN), (0, _START)):
+        axes.plot(times[number], values["val"][number], color=ink, clip_on=False, **mark)
 
 
 def _label(axes: Axes, clock_name: str) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
 from hyperderm.metrics.scores import Numbers
@@ -12,6 +11,7 @@ from hyperderm.report.figures.drawing import (
     COLOURS,
     FAINT,
     INK,
+    PHONE_INCHES,
     TEAL,
     as_svg,
     inches_for,
@@ -19,8 +19,9 @@ from hyperderm.report.figures.drawing import (
 )
 from hyperderm.taxonomy import Node, Taxonomy
 
-_MOST_LEVEL_NAMES = 16
+_MOST_NUMBERED = 16
 _MOST_NAMES = 200
+_LINE_INCHES = 0.17
 
 
 def magnification(points: Numbers) -> int:
@@ -31,18 +32,24 @@ def magnification(points: Numbers) -> int:
 
 @as_svg
 def draw_disk(points: Numbers, taxonomy: Taxonomy, *, hyperbolic: bool) -> Figure:
-    names = [shortened(name) for name in taxonomy.classes]
-    radius, font = (2.2, 9) if len(names) <= _MOST_LEVEL_NAMES else (3.2, 6.5)
-    half = 1.1 * radius + inches_for(names, font)
-    figure = Figure(figsize=(2 * half + 2.2, 2 * half))
-    axes = figure.add_axes((0, 0, 2 * half / figure.get_figwidth(), 1))
+    """A few classes are numbered, with their names below; more are named around the rim."""
+    names = [taxonomy.in_words(name) for name in taxonomy.classes]
+    inks, is_numbered = _branch_inks(taxonomy), len(names) <= _MOST_NUMBERED
+    if is_numbered:
+        font, half = 8.0, PHONE_INCHES / 2
+        radius, key_lines = half / 1.16, len(names) + len(inks)
+    else:
+        names, font, radius, key_lines = [*map(shortened, names)], 6.5, 3.2, len(inks)
+        half = 1.1 * radius + inches_for(names, font)
+    figure = Figure(figsize=(2 * half, 2 * half + _LINE_INCHES * (key_lines + 1)))
+    share = 2 * half / figure.get_figheight()
+    axes = figure.add_axes((0, 1 - share, 1, share))
     axes.set(xlim=(-half / radius, half / radius), ylim=(-half / radius, half / radius))
     axes.set_axis_off()
 
     scale = magnification(points) if hyperbolic else 0.9 / np.abs(points @ (1, 1j)).max()
-    rim = INK if hyperbolic and scale == 1 else "none"
-    axes.add_artist(Circle((0, 0), 1, facecolor="#f6f8fa", edgecolor=rim, lw=0.8, zorder=0))
-    inks = _branch_inks(taxonomy)
+    if hyperbolic and scale == 1:  # any other circle would be taken for the rim
+        axes.add_artist(Circle((0, 0), 1, fill=False, edgecolor=INK, lw=0.8, zorder=0))
     edges = _edges(points, taxonomy, hyperbolic)
     edge_inks = [inks.get(node[0], TEAL) for node in edges]
     lines = [scale * edge for edge in edges.values()]
@@ -50,11 +57,18 @@ def draw_disk(points: Numbers, taxonomy: Taxonomy, *, hyperbolic: bool) -> Figur
     x, y = scale * points.T
     leaf_inks = [inks.get(path[0], TEAL) for path in taxonomy.paths]
     axes.scatter(x, y, c=leaf_inks, s=font**2 / 2, edgecolors="white", lw=0.5, zorder=3)
+    key = [(f"\N{BLACK CIRCLE} {taxonomy.in_words((top,))}", ink) for top, ink in inks.items()]
+    if is_numbered:
+        key += [
+            (f"{n} {name}", ink)
+            for n, (name, ink) in enumerate(zip(names, leaf_inks, strict=True), 1)
+        ]
+        names = [str(number + 1) for number in range(len(names))]
     if len(names) <= _MOST_NAMES:
         _name_around_rim(axes, scale * points, names, leaf_inks, font)
-    keys = [Line2D([], [], color=ink, marker="o", label=shortened(k)) for k, ink in inks.items()]
-    for key, text in zip(keys, figure.legend(keys, [" "] * len(keys)).get_texts(), strict=True):
-        text.set_text(str(key.get_label()))  # given as a label, a name like `_a` would be hidden
+    for line, (text, ink) in enumerate(key):
+        y = _LINE_INCHES * (key_lines - line) / figure.get_figheight()
+        figure.text(0.02, y, shortened(text, 54), size=8, color=ink, va="center")
     return figure
 
 
@@ -102,6 +116,7 @@ def _name_around_rim(
     leaders = list(np.stack([points, 1.02 * anchors], axis=1))
     axes.add_collection(LineCollection(leaders, colors=FAINT, lw=font / 12, ls=":"))
     for name, ink, slot, (x, y) in zip(names, inks, slots, 1.05 * anchors, strict=True):
-        turn = np.degrees(slot) + 180 * (x < 0) if len(names) > _MOST_LEVEL_NAMES else 0
-        place = {"ha": "right" if x < 0 else "left", "va": "center", "rotation_mode": "anchor"}
-        axes.text(x, y, name, size=font, color=ink, rotation=turn).set(**place)
+        text = axes.text(x, y, name, size=font, color=ink, ha="center", va="center")
+        if len(names) > _MOST_NUMBERED:
+            turn = np.degrees(slot) + 180 * (x < 0)
+            text.set(ha="right" if x < 0 else "left", rotation=turn, rotation_mode="anchor")

@@ -14,10 +14,14 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 
 from hyperderm.metrics.scores import Numbers
-from hyperderm.report.figures.drawing import FAINT, as_svg, inches_for, shortened
+from hyperderm.report.figures.drawing import FAINT, as_svg, inches_for, shortened, wrapped
 from hyperderm.taxonomy import Taxonomy
 
-MOST_CLASSES_WITH_COUNTS = 25
+MOST_ROOMY_CLASSES = 12
+"""Up to so many, names are wrapped and not cut, and every square has its number."""
+
+_MOST_CLASSES_WITH_COUNTS = 25
+_ROOMY_INCHES, _FONT = 0.33, 7.5
 _SMALLEST_FONT = 4.5
 _DISTANCE_SHADES = 24
 _RIGHT = "#4cc3b4"
@@ -27,14 +31,18 @@ _WRONG = LinearSegmentedColormap.from_list("severity", ["#fcd34d", "#fb923c", "#
 @as_svg
 def draw_confusion(confusion: NDArray[np.int64], taxonomy: Taxonomy) -> Figure:
     count, severity = len(confusion), taxonomy.distances()
-    figure, [axes] = _grids(taxonomy, 1, inches=min(9, 1.4 + 0.38 * count), key_inches=1)
-    axes.set_title("Answer")
-    figure.supylabel("Truth", x=0, fontsize=10)
+    heights = np.unique(severity)
+    key_inches = 0.1 + 0.17 * -(-len(heights) // 4)
+    figure, [axes] = _grids(taxonomy, 1, most_inches=9, key_inches=key_inches)
+    axes.set_title("Columns: the model's answer", size=8.5, loc="right")
+    axes.annotate(
+        "Rows: the truth", (0, 1), (-4, 6), "axes fraction", "offset points", size=8.5, ha="right"
+    )
     shares = confusion / confusion.sum(1, keepdims=True).clip(1)
-    has_counts = count <= MOST_CLASSES_WITH_COUNTS
+    has_counts = count <= _MOST_CLASSES_WITH_COUNTS
     sides = 0.45 + 0.55 * np.sqrt(shares)
     keys = []
-    for height in np.unique(severity):
+    for height in heights:
         ink = to_hex(_WRONG((height - 1) / max(1, severity.max() - 1))) if height else _RIGHT
         keys.append(Patch(color=ink, label=f"severity {height}" if height else "right"))
         _fill(axes, _stretches(severity == height), ink, alpha=0.1)
@@ -43,48 +51,59 @@ def draw_confusion(confusion: NDArray[np.int64], taxonomy: Taxonomy) -> Figure:
         _fill(axes, np.c_[columns + (1 - side) / 2, rows + (1 - side) / 2, side, side], ink)
     for row, column in np.argwhere(confusion) if has_counts else ():
         text = f"{confusion[row, column]}"
-        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=8)
-    axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=_FONT)
+    spacing = {"handlelength": 1, "handletextpad": 0.4, "columnspacing": 1, "borderpad": 0}
+    figure.legend(handles=keys, loc="lower right", ncols=4, fontsize=_FONT, **spacing)
     return figure
 
 
 @as_svg
 def draw_distances(learned: Numbers, taxonomy: Taxonomy) -> Figure:
     """Yu's Fig. 5. Each matrix is shaded from 0 to its own largest distance."""
-    inches = min(4.6, 1.2 + 0.3 * len(learned))
-    figure, panels = _grids(taxonomy, 2, inches, key_inches=0.1)
+    figure, panels = _grids(taxonomy, 2, most_inches=4.6)
     matrices = {"Between prototypes": learned, "In the tree": taxonomy.distances().astype(float)}
     shades = colormaps["GnBu_r"].resampled(_DISTANCE_SHADES + 1)
     for axes, (title, matrix) in zip(panels, matrices.items(), strict=True):
-        axes.set_title(f"{title}: 0 (dark) to {matrix.max():.3g} (pale)", fontsize=9)
+        axes.set_title(f"{title}: 0 (dark) to {matrix.max():.3g} (pale)", size=8.5, loc="right")
         levels = np.rint(matrix / matrix.max() * _DISTANCE_SHADES).astype(int)
         for level in np.unique(levels)[::-1]:  # in layers, as abutting shapes would show seams
             _fill(axes, _stretches(levels <= level), to_hex(shades(int(level))))
-        for row, column in np.ndindex(matrix.shape) if len(matrix) <= 12 else ():
+        for row, column in np.ndindex(matrix.shape) if len(matrix) <= MOST_ROOMY_CLASSES else ():
             ink = "white" if levels[row, column] < _DISTANCE_SHADES / 3 else "black"
-            text = f"{round(matrix.item(row, column), 2):g}"
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=8, color=ink)
+            text = f"{round(matrix.item(row, column), 2):.3g}"
+            axes.text(
+                column + 0.5, row + 0.5, text, ha="center", va="center", size=_FONT, color=ink
+            )
     return figure
 
 
 def _grids(
-    taxonomy: Taxonomy, panels: int, inches: float, key_inches: float
+    taxonomy: Taxonomy, panels: int, most_inches: float, key_inches: float = 0
 ) -> tuple[Figure, list[Axes]]:
-    """Square panels side by side, with the names on the left and below."""
+    """Square panels side by side, each with the names on its left and below."""
+    count, grids = len(taxonomy.classes), []
+    inches = min(most_inches, _ROOMY_INCHES * max(count, 6))
     names, font = _names(taxonomy, inches)
-    margin = inches_for([name for _, name in names], font) + 0.1
-    width, height = 0.25 + margin + panels * (inches + 0.2) + key_inches, margin + inches + 0.3
-    figure, count, grids = Figure(figsize=(width, height)), len(taxonomy.classes), []
+    margin = max(1, inches_for([name for _, name in names], font))
+    width, height = margin + inches + 0.1, key_inches + margin + inches + 0.3
+    figure = Figure(figsize=(panels * width, height))
+    place_in_tile = (
+        margin / width,
+        (key_inches + margin) / height,
+        inches / width,
+        inches / height,
+    )
+    cells = figure.add_gridspec(1, panels)
     for panel in range(panels):
-        left = 0.25 + margin + panel * (inches + 0.2)
-        axes = figure.add_axes((left / width, margin / height, inches / width, inches / height))
+        axes = figure.add_subfigure(cells[panel], facecolor="none").add_axes(place_in_tile)
         axes.set(xlim=(0, count), ylim=(count, 0))
         axes.set_axis_off()
         gap = 0.06 * count / inches
         for place, name in names:
-            axes.text(place, count + gap, name, size=font, ha="center", va="top", rotation=90)
-            if not panel:
-                axes.text(-gap, place, name, size=font, ha="right", va="center")
+            below = axes.text(place, count + gap, name, ha="right", va="center", rotation=90)
+            below.set(rotation_mode="anchor")
+            for text in (below, axes.text(-gap, place, name, ha="right", va="center")):
+                text.set(size=font, linespacing=1.05)
         edges = [start for start, _, _ in _branches(taxonomy, 1)[1:] if not taxonomy.is_flat]
         axes.hlines(edges, 0, count, color=FAINT, lw=0.7)
         axes.vlines(edges, 0, count, color=FAINT, lw=0.7)
@@ -96,8 +115,10 @@ def _names(taxonomy: Taxonomy, inches: float) -> tuple[list[tuple[float, str]], 
     """The classes' names and a font size; if they cannot be read, the branches that have room."""
     row_points = inches * 72 / len(taxonomy.classes)
     if row_points >= _SMALLEST_FONT:
-        names = [(n + 0.5, shortened(name)) for n, name in enumerate(taxonomy.classes)]
-        return names, min(9, row_points * 0.95)
+        fitted = wrapped if len(taxonomy.classes) <= MOST_ROOMY_CLASSES else shortened
+        words = map(taxonomy.in_words, taxonomy.classes)
+        names = [(n + 0.5, fitted(name)) for n, name in enumerate(words)]
+        return names, min(_FONT, row_points * 0.95)
     roomy = [each for each in _branches(taxonomy, 2) if (each[1] - each[0]) * row_points >= 7]
     return [((start + end) / 2, shortened(name)) for start, end, name in roomy] or [(0, "")], 7
 
@@ -107,7 +128,7 @@ def _branches(taxonomy: Taxonomy, depth: int) -> list[tuple[int, int, str]]:
     spans, start = [], 0
     for node, leaves in groupby(path[:depth] for path in taxonomy.paths):
         end = start + len(list(leaves))
-        spans.append((start, end, node[-1]))
+        spans.append((start, end, taxonomy.in_words(node)))
         start = end
     return spans
 

@@ -1,11 +1,15 @@
 """The reliability diagram and the referral curve."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from hyperderm.calibration import Trust
-from hyperderm.report.figures.drawing import FAINT, TEAL, as_svg, colour
+from hyperderm.metrics.scores import Numbers
+from hyperderm.report.figures.drawing import FAINT, PHONE_INCHES, TEAL, as_svg, colour
 
 
 @as_svg
@@ -19,22 +23,31 @@ def draw_reliability(trust: Trust) -> Figure:
 
 
 @as_svg
-def draw_referral(trust: Trust) -> Figure:
+def draw_referral(trust: Trust, sites: Sequence[Trust]) -> Figure:
     figure, axes = _unit_square("Specificity", "Sensitivity")
     curve = np.array([(point.specificity, point.sensitivity) for point in trust.referral_curve])
     axes.plot(*curve.T, color=TEAL, lw=1.6, clip_on=False)
-    if (chosen := trust.referral) and (chosen.sensitivity, chosen.specificity) != (None, None):
-        axes.axhline(chosen.target, ls="--", color=FAINT, lw=1, label="target")
-        point = np.array([chosen.specificity, chosen.sensitivity], dtype=float)
-        axes.plot(*point, "o", color=colour(1), clip_on=False, label="the model's threshold")
+    if trust.referral:
+        axes.axhline(trust.referral.target, ls="--", color=FAINT, lw=1, label="its aim")
+        axes.plot(*_rates([trust]), "o", color=colour(1), clip_on=False, label="its own threshold")
+        if sites:
+            label = "that threshold at each site"
+            axes.plot(*_rates(sites), "x", color=colour(2), clip_on=False, label=label)
         axes.legend(loc="lower left")
     return figure
 
 
+def _rates(trusts: Sequence[Trust]) -> Numbers:
+    referrals = [each.referral for each in trusts if each.referral]
+    return np.array([(each.specificity, each.sensitivity) for each in referrals], dtype=float).T
+
+
 def _unit_square(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.6, 3.6))
-    axes = figure.add_axes((0.12, 0.13, 0.84, 0.83))
+    figure = Figure(figsize=(PHONE_INCHES, 3))
+    axes = figure.add_axes((0.18, 0.15, 0.76, 0.81))
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=across, ylabel=up)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid()
     axes.set_axisbelow(True)
     return figure, axes
