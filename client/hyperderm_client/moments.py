@@ -1,56 +1,92 @@
-"""The feature statistics that a head is fitted on. Their sums over sites are the pooled ones."""
+"""The feature statistics that the warm start is fitted on. They add up over sites."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from torch import Tensor
 
 from hyperderm.data import Sample
-from hyperderm.network import Network
-from hyperderm.network.inference import class_numbers, outputs_of
-from hyperderm.system.compute import autocast
-from hyperderm.wire.requests import Refit, upper_triangle
+from hyperderm.data.images.blemishes import BLEMISHES, Blemish
+from hyperderm.data.splits.lots import lot_of
+from hyperderm.network.encoder import Encoder
+from hyperderm.network.inference import class_numbers
+from hyperderm.wire.packet import Arrays
+from hyperderm.wire.requests import Scatter, upper_triangle
 from hyperderm.wire.schema import Answer
 
-_ROWS_IN_A_PRODUCT = 512  # small products would spend their time re-reading the accumulator
+_COPIES, _MOST_COPIED = 150, 0.1  # with each blemish, over all sites; and as a share of the images
+_BLEMISH_WEIGHT, _SITE_WEIGHT = 2, 100  # against the spread within classes
+_CHANCE_MARGIN = 3  # a lesion's images are alike, so their mean strays more than chance predicts
 
 
-def feature_moments(
-    batches: Iterable[NDArray[np.float32]],
-    labels: NDArray[np.intp],
-    class_weights: NDArray[np.float64],
-    width: int,
+def feature_sums(
+    encoder: Encoder, samples: Sequence[Sample], labels: NDArray[np.intp], classes: int
 ) -> dict[str, NDArray[np.float64]]:
-    """Each class's sum of features, and the upper triangle of their weighted outer products."""
-    sums = torch.zeros(len(class_weights), width, dtype=torch.float64)
-    second = torch.zeros(width, width, dtype=torch.float64)
-    pending: list[NDArray[np.float32]] = []
-    added = 0
-    for batch in batches:
-        pending.append(batch)
-        waiting = sum(map(len, pending))
-        if waiting >= _ROWS_IN_A_PRODUCT or added + waiting == len(labels):
-            features = torch.from_numpy(np.concatenate(pending)).double()
-            classes = labels[added : added + waiting]
-            sums.index_add_(0, torch.from_numpy(classes), features)
-            second.addmm_(features.T * torch.from_numpy(class_weights[classes]), features)
-            pending, added = [], added + waiting
-    return {"class_sums": sums.numpy(), "second_moment": second.numpy()[upper_triangle(width)]}
-
-
-def refit_answer(request: Refit, network: Network, samples: Sequence[Sample]) -> Answer:
-    backbone, device = network.backbone, network.feature_mean.device
-    labels, weights = class_numbers(samples, request.model_taxonomy), request.class_weights
-    features = outputs_of(network, samples, lambda outputs: outputs.features)
-    with autocast(device, request.recipe):
-        moments = feature_moments(features, labels, weights, backbone.width)
-    on_diagonal = np.eye(backbone.width, dtype=bool)[upper_triangle(backbone.width)]
-    statistics: dict[str, ArrayLike] = {
-        "train_counts": np.bincount(labels, minlength=len(weights)),
-        "class_sums": moments["class_sums"],
-        "squares": moments["second_moment"][on_diagonal],
-    }
-    return Answer(
-        statistics, {"second_moment": request.scale.encode_term(moments["second_moment"])}
+    """Each class's sum of features, and each feature's sum of squares."""
+    sums, squares = (
+        torch.zeros(classes, encoder.width).double(),
+        torch.zeros(encoder.width).double(),
     )
+    for rows, features in _numbered(encoder, samples):
+        sums.index_add_(0, torch.from_numpy(labels[rows]), features)
+        squares += features.square().sum(dim=0)
+    return {"class_sums": sums.numpy(), "squares": squares.numpy()}
+
+
+def scatter_answer(
+    request: Scatter, arrays: Arrays, encoder: Encoder, samples: Sequence[Sample]
+) -> Answer:
+    """The sum of outer products of all that a head should see past.
+
+    That is how images differ from their class's mean, how a blemish moves them, and how this
+    site's images lean as a whole. Fisher's discriminant avoids the directions where it is large.
+    """
+    means, scale = torch.tensor(arrays["class_means"]), torch.tensor(arrays["scale"])
+    labels, width = class_numbers(samples, request.model_taxonomy), len(scale)
+    roots = torch.from_numpy(request.class_weights[labels]).sqrt()
+    # A centralized run holds the images of several sites.
+    _, sites, sizes = np.unique([s.site for s in samples], return_inverse=True, return_counts=True)
+    scatter, leans = torch.zeros(width, width).double(), torch.zeros(len(sizes), width).double()
+    squares = np.zeros(len(samples))
+
+    def add(rows: Tensor) -> None:
+        scatter.add_(rows.float().T @ rows.float())
+
+    for rows, features in _numbered(encoder, samples):
+        residuals = (features - means[labels[rows]]) / scale
+        add(residuals * roots[rows, None])
+        leans.index_add_(0, torch.from_numpy(sites[rows]), residuals)
+        squares[rows] = residuals.square().sum(dim=1).numpy()
+    if request.recipe.site_blind and samples:
+        add(_beyond_chance(leans, np.bincount(sites, squares), sizes) * _SITE_WEIGHT**0.5)
+    share = min(_MOST_COPIED, _COPIES / sum(request.class_counts.values()))
+    for blemish in BLEMISHES:
+        for moves in _moves(encoder, samples, blemish, share):
+            add(moves / scale * (_BLEMISH_WEIGHT / share) ** 0.5)
+    upper = scatter.numpy()[upper_triangle(width)]
+    return Answer({}, {"scatter": request.scale.encode_term(upper)})
+
+
+def _numbered(encoder: Encoder, samples: Sequence[Sample]) -> Iterator[tuple[slice, Tensor]]:
+    start = 0
+    for features, _ in encoder.encode(samples):
+        yield slice(start, start + len(features)), torch.from_numpy(features).double()
+        start += len(features)
+
+
+def _beyond_chance(sums: Tensor, squares: NDArray[np.float64], sizes: NDArray[np.intp]) -> Tensor:
+    """Each site's mean residual times the root of its size, shrunk to 0 where chance explains it."""
+    by_chance = _CHANCE_MARGIN * torch.from_numpy(squares)
+    real = (1 - by_chance / sums.square().sum(dim=1).clamp_min(1e-30)).relu()
+    return sums * (real / torch.from_numpy(sizes)).sqrt()[:, None]
+
+
+def _moves(
+    encoder: Encoder, samples: Sequence[Sample], blemish: Blemish, share: float
+) -> Iterator[Tensor]:
+    """How the blemish changes the features of that share of the images."""
+    drawn = [sample for sample in samples if lot_of(sample.digest, blemish.__name__) < share]
+    for before, after in zip(encoder.encode(drawn), encoder.encode(drawn, blemish), strict=True):
+        yield torch.from_numpy(after.features - before.features).double()

@@ -46,8 +46,9 @@ def open_federation(grid: Grid, runtime: Runtime) -> Federation:
         one_machine=runtime.one_machine,
         poll_s=runtime.poll_s,
     )
+    kept_files = {"survey": run.masked_survey, "scatter": run.masked_scatter}
     exchange = (
-        SecureExchange(link, settings.quorum, run.masked_survey)
+        SecureExchange(link, settings.quorum, kept_files)
         if settings.masking
         else Exchange(link, settings.quorum)
     )
@@ -62,8 +63,8 @@ def _federate(grid: Grid, runtime: Runtime) -> None:
     run.write_result(runtime.complete(coordinator.finish()))
     _write_report(run)
     run.checkpoint.unlink()  # this marks the run as finished
-    run.published_weights.unlink(missing_ok=True)
-    run.masked_survey.unlink(missing_ok=True)
+    for file in (run.fixed_weights, run.published_weights, run.masked_survey, run.masked_scatter):
+        file.unlink(missing_ok=True)
     shutil.rmtree(run.site_states, ignore_errors=True)
 
 

@@ -21,12 +21,11 @@ from hyperderm.storage.model_file import ModelCard, TrainedModel, write_model
 from hyperderm.wire.requests import Score
 from hyperderm_server.aggregation.exchange import Broadcast
 from hyperderm_server.federation import Federation
-from hyperderm_server.rounds.checkpoint import Checkpoint
+from hyperderm_server.rounds.checkpoint import Checkpoint, read_fixed, write_fixed
 from hyperderm_server.rounds.flower_strategy import FlowerStrategy
 from hyperderm_server.rounds.metrics import TrainingMetrics, ValidationMetrics, explained
 from hyperderm_server.rounds.training_state import TrainingState
 from hyperderm_server.stages.calibration import calibrate
-from hyperderm_server.stages.refit import refit
 from hyperderm_server.stages.warm_start import first_checkpoint
 
 
@@ -49,13 +48,14 @@ class Coordinator:
             log.info("Going on from round %d.", self._checkpoint.run_state.next_round)
         else:
             advance("Warm start" if self._settings.warm_start else "Counting classes", 0, 1)
-            self._commit(first_checkpoint(federation, run.published_weights))
+            self._commit(first_checkpoint(federation, run))
         run.keep_rounds(self._checkpoint.run_state.next_round)
 
         self._class_counts = self._checkpoint.run_state.class_counts
         self._taxonomy = federation.taxonomy.keep(self._class_counts)
         self._network = Network(Backbone(self._settings.only(Architecture)), self._taxonomy)
-        self._flat = FlatWeights.for_training(self._network, self._settings)
+        self._flat = FlatWeights(self._network, self._settings)
+        self._load_fixed()
 
     def train(self, on_round: Callable[[RoundRecord], None] = lambda record: None) -> None:
         while self._goes_on():
@@ -91,6 +91,7 @@ class Coordinator:
             class_counts=tuple(counts.values()),
             calibration=calibration,
             trust=trust,
+            bfloat16=self._settings.scores_in_bfloat16,
         )
         write_model(self._run.model, TrainedModel(card, self._network))
         return Result(
@@ -107,8 +108,17 @@ class Coordinator:
             versions=package_versions(),
         )
 
+    def _load_fixed(self) -> None:
+        flat, checkpoint = self._flat, self._checkpoint
+        if len(checkpoint.weights) > len(flat):  # in format 1 it holds them too, at the end
+            weights, best = (x[: len(flat)] for x in (checkpoint.weights, checkpoint.best_weights))
+            write_fixed(self._run.fixed_weights, checkpoint.weights[len(flat) :])
+            self._commit(checkpoint._replace(weights=weights, best_weights=best))
+        flat.still.write(read_fixed(self._run.fixed_weights))
+        self._federation.exchange.fixed.replace({k: v.read() for k, v in flat.fixed.items()})
+
     def _play_round(self, before: Checkpoint) -> tuple[Checkpoint, RoundRecord]:
-        """Round 0 only validates the warm start, and the last may refit in place of training."""
+        """Round 0 only validates the warm start."""
         run_state, link = before.run_state, self._link
         number, strategy = (
             run_state.next_round,
@@ -120,10 +130,7 @@ class Coordinator:
             state, sites, training = before.training_state, run_state.surveyed, TrainingMetrics()
         else:
             advance("Training", number - 1, self._settings.rounds)
-            trains = number <= self._settings.training_rounds
-            state, sites, training = (
-                self._train(strategy, before) if trains else self._refit(before)
-            )
+            state, sites, training = self._train(strategy, before)
         train_seconds = time.monotonic() - started
 
         messages = strategy.configure_evaluate(number, state.to_record(), ConfigRecord(), link.grid)
@@ -156,17 +163,6 @@ class Coordinator:
         state = TrainingState.from_record(arrays)
         sites = sorted(site for site, counted in state.last_counted.items() if counted == number)
         return _Trained(state, sites, TrainingMetrics.from_record(metrics))
-
-    def _refit(self, before: Checkpoint) -> _Trained:
-        federation, run_state = self._federation, before.run_state
-        fields = federation.model_fields(run_state.class_counts, run_state.next_round)
-        weights, aggregate = refit(
-            federation, run_state.surveyed, self._network, self._flat, before.weights, fields
-        )
-        state = before.training_state._replace(weights=weights)
-        return _Trained(
-            state, sorted(aggregate.contributors), TrainingMetrics(faults=aggregate.faults)
-        )
 
     def _goes_on(self) -> bool:
         number, best = self._checkpoint.run_state.next_round, self._checkpoint.run_state.best

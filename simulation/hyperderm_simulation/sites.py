@@ -11,6 +11,7 @@ from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import Holding
 from hyperderm.settings import Machine
 from hyperderm.system.compute import usable_cores
+from hyperderm_client.loading import Loader
 from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
 from hyperderm_simulation.predictions import keep_site_logits
@@ -36,7 +37,7 @@ class SimulatedSites:
             name,
             samples_for=lambda taxonomy, frame: self.samples[name],
             folder=self.folder(name),
-            machine=self.settings.only(Machine),
+            loader=Loader(self.run.site_states / "fixed", self.settings.only(Machine)),
             on_final=partial(keep_site_logits, self.folder(name)),
             policy=Policy(allow_unmasked=not self.settings.masking),
         )

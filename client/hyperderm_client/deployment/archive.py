@@ -11,10 +11,9 @@ from hyperderm.data import Frame, Sample
 from hyperderm.data.splits.history import HISTORY_FILE_NAME
 from hyperderm.metrics.assessment import Evaluation
 from hyperderm.metrics.evaluation import evaluate
-from hyperderm.network import Backbone, Network
-from hyperderm.network.flat import FlatWeights, Vector
+from hyperderm.network import Backbone
 from hyperderm.progress import log
-from hyperderm.settings import Architecture, DataSettings, Machine
+from hyperderm.settings import DataSettings, Machine
 from hyperderm.storage.file_format import MANIFEST_FILE_NAME, MODEL_FILE_NAME
 from hyperderm.storage.files import write_atomically
 from hyperderm.storage.model_file import TrainedModel, write_model
@@ -23,6 +22,7 @@ from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
 from hyperderm_client.deployment.holdings import Holdings
 from hyperderm_client.deployment.site_file import SiteSettings
+from hyperderm_client.loading import Loader
 
 Reporter = Callable[[Path, TrainedModel, Evaluation, int], None]
 """Writes, into a folder, the report on a model: its scores, and how many images they lack."""
@@ -47,20 +47,22 @@ class Archive:
             if not file.with_name(HISTORY_FILE_NAME).exists():
                 _migrate_alone(file)
 
-    def note(self, request: AnyRequest, arrays: Arrays) -> None:
+    def note(self, request: AnyRequest, arrays: Arrays, loader: Loader) -> None:
         """Call before a request is answered."""
         if (folder := self._runs / request.run) != self.folder:
             log.info("Taking part in run %s.", request.run)
             folder.mkdir(parents=True, exist_ok=True)
             self.folder, self._samples = folder, {}
+        loader.receive(request, arrays)
         match request:
-            case Survey() if "weights" in arrays:
-                self._keep_first_backbone(request, arrays["weights"])
+            case Survey() if request.fixed:
+                self._keep_first_backbone(loader.encoder(request).backbone)
             case Train():
                 log.info("Training round %d.", request.round)
             case Score(split="val"):
                 if request.round == 0 and not self._backbone_file.exists():  # no warm start
-                    self._keep_first_backbone(request, arrays["weights"])
+                    scorer, _ = loader.network(request, arrays["weights"])
+                    self._keep_first_backbone(scorer.network.backbone)
                 self._keep_recipe(request)
 
     def samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
@@ -69,14 +71,8 @@ class Archive:
             self._samples = {frame: self._holdings.for_run(self.folder, taxonomy, frame)}
         return self._samples[frame]
 
-    def _keep_first_backbone(self, request: Survey | Score, weights: Vector) -> None:
+    def _keep_first_backbone(self, backbone: Backbone) -> None:
         """What the federation starts from, so that training alone needs no download."""
-        backbone = Backbone(request.recipe.only(Architecture))
-        if isinstance(request, Survey):
-            FlatWeights(backbone).write(weights)
-        else:
-            network = Network(backbone, request.model_taxonomy)
-            FlatWeights.for_training(network, request.recipe).write(weights)
         write_atomically(self._backbone_file, backbone.weights_file())
 
     def _keep_recipe(self, request: Request) -> None:

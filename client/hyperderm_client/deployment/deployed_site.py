@@ -90,14 +90,16 @@ class DeployedSite:
         return Archive(self.state, self._settings, write_site_report)
 
     def _answer(self, name: str, request: AnyRequest, arrays: Arrays) -> Packet:
+        from hyperderm_client.loading import Loader
         from hyperderm_client.site import Site
 
-        self._archive.note(request, arrays)
+        loader = Loader(self._memory / "fixed", self._settings.only(Machine))
+        self._archive.note(request, arrays, loader)
         site = Site(
             name,
             samples_for=self._archive.samples,
             folder=self._memory,
-            machine=self._settings.only(Machine),
+            loader=loader,
             on_final=self._archive.keep_final,
             policy=self._policy,
         )

@@ -10,10 +10,10 @@ from pathlib import Path
 from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import FileFormat
 from hyperderm.wire.packet import Arrays
-from hyperderm.wire.requests import AnyRequest, Refit, Survey, Train
+from hyperderm.wire.requests import AnyRequest, Scatter, Survey, Train
 from hyperderm_client.policy import Policy
 
-SURVEY, REFIT = "survey", "refit"
+SURVEY, SCATTER = "survey", "scatter"
 
 
 class _Entry(Checked):
@@ -26,11 +26,11 @@ _FORMAT = FileFormat("ledger", 1, _Entry)
 def subject_of(request: AnyRequest, arrays: Arrays) -> str:
     """What an answer is about. It takes in as little as it can, so that little can disguise it.
 
-    All surveys are one subject, and so are all refits. A score is about a split and the weights; an
+    All surveys are one subject, and so are all scatters. A score is about a split and the weights; an
     update is about the weights and the random draw. The run's name, the scales and the other
     settings do not count.
     """
-    if isinstance(request, Survey | Refit):
+    if isinstance(request, Survey | Scatter):
         return request.kind
     digest = sha256(arrays["weights"].data)
     if isinstance(request, Train):
@@ -45,7 +45,7 @@ class Ledger:
     def conflict(self, subject: str, sites: frozenset[str]) -> frozenset[str] | None:
         """The sites of an earlier sum, if that forbids one over `sites`."""
         policy, file = self._policy, self._file(subject)
-        waivers = {SURVEY: policy.allow_repeated_survey, REFIT: False}
+        waivers = dict.fromkeys((SURVEY, SCATTER), policy.allow_repeated_survey)
         if waivers.get(subject, policy.allow_repeated_exchange) or not file.exists():
             return None
         earlier = frozenset(_FORMAT.read(file)[0].sites)
@@ -56,5 +56,4 @@ class Ledger:
         _FORMAT.write(self._file(subject), _Entry(sites=sorted(sites)), {}, private=True)
 
     def _file(self, subject: str) -> Path:
-        """A refit repeats the survey's class counts, so it is bound to the last survey's sites."""
-        return self._folder / f"{SURVEY if subject == REFIT else subject}.safetensors"
+        return self._folder / f"{subject}.safetensors"

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperderm.data import Frame, Pictures, Sample
-from hyperderm.network import Network
+from hyperderm.data import Sample
 from hyperderm.network.flat import FlatWeights, Vector
-from hyperderm.network.inference import class_numbers
+from hyperderm.network.inference import Scorer, class_numbers
 from hyperderm.plugins import STRATEGIES
 from hyperderm.strategies import LocalRound
 from hyperderm.strategies.checks import checked_upload
@@ -23,7 +22,7 @@ from hyperderm_client.training.trainer import Trainer
 
 def train_round(
     request: Train,
-    network: Network,
+    scorer: Scorer,
     flat: FlatWeights,
     arrays: Mapping[str, Vector],
     samples: Sequence[Sample],
@@ -36,7 +35,7 @@ def train_round(
     site_state = SiteState(folder, request.last_counted.get(site_name))
     has_state = recipe.keep_optimizer or strategy.site_keeps
     recalled = site_state.recall() if has_state else {}
-    trainer = Trainer(network, recipe, list(request.class_counts.values()), request.lr_factor)
+    trainer = Trainer(scorer, recipe, list(request.class_counts.values()), request.lr_factor)
     import_state(trainer.optimizer, recalled)
 
     labels = class_numbers(samples, request.model_taxonomy)
@@ -52,7 +51,7 @@ def train_round(
             for name in strategy.site_keeps
         },
     )
-    trained = trainer.train(Pictures(samples, Frame.of(recipe)), labels, steps, strategy, local)
+    trained = trainer.train(samples, labels, steps, strategy, local)
     end = flat.read()
     delta = end[flat.trained] - start[flat.trained]
     uploads = checked_upload(strategy, local, delta, request.scales)

@@ -11,7 +11,7 @@ from hyperderm.calibration.parameters import Calibration, Channels
 
 
 def channel_means(stage_maps: list[Tensor]) -> Tensor:
-    return torch.cat([each.mean((2, 3)) for each in stage_maps], dim=1)
+    return torch.cat([each.mean((2, 3), dtype=torch.float32) for each in stage_maps], dim=1)
 
 
 def ood_scores(means: Tensor, channels: Channels) -> Tensor:

@@ -32,10 +32,10 @@ from hyperderm.metrics.bootstrap import (
 from hyperderm.metrics.counted import counted_intervals
 from hyperderm.metrics.scores import CLASS_FIGURES, Numbers, score, tally
 from hyperderm.metrics.subgroups import groups_in, natural_order, usual_groups
-from hyperderm.network.inference import class_numbers, logits_of
+from hyperderm.network.inference import Scorer, class_numbers
 from hyperderm.progress import advance
 from hyperderm.settings import Settings
-from hyperderm.storage.model_file import ModelCard, read_model
+from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
 from hyperderm.system.compute import choose_device
 
 _IMAGES_IN_A_STEP = 1024
@@ -60,11 +60,10 @@ def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Ev
     columns = {name: groups_in(name, [wholes[name][row] for row in rows]) for name in by}
     Adviser(card.calibration, card.taxonomy).warn_of_lacks()
 
-    network.to(device).backbone.fold()
-    logits = []
+    scorer, logits = Scorer.of(TrainedModel(card, network), settings), []
     for start in range(0, len(samples), _IMAGES_IN_A_STEP):
         advance("Scoring", start, len(samples))
-        logits.append(logits_of(network, samples[start : start + _IMAGES_IN_A_STEP]))
+        logits.append(scorer.logits(samples[start : start + _IMAGES_IN_A_STEP]))
     advance("Scoring", len(samples), len(samples))
     evaluation = evaluate(card, samples, np.concatenate(logits), columns, history.complete)
     seen = sum(item.reason == SEEN_BY_THE_MODEL for item in dataset.left_out)

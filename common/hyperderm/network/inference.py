@@ -1,49 +1,63 @@
-"""Running a network over cached pictures, a batch at a time."""
+"""A network's answers for cached pictures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hyperderm.data import Frame, Pictures, Sample
-from hyperderm.network import Batch, Network, Outputs
+from hyperderm.data import Sample
+from hyperderm.network import Network
+from hyperderm.network.encoder import Encoder
+from hyperderm.settings import Machine
+from hyperderm.storage.model_file import TrainedModel
+from hyperderm.system.compute import choose_device
 from hyperderm.taxonomy import Taxonomy
 
-_PIXELS_IN_A_BATCH = {"cpu": 2**19, "mps": 2**22, "cuda": 2**23}  # a CPU is fastest in its cache
+_ROWS_IN_A_STEP = 4096
 
 
-def batch_size_for(frame: Frame, device: torch.device) -> int:
-    return max(1, _PIXELS_IN_A_BATCH[device.type] // (frame.height * frame.width))
+class Scorer:
+    """The head may change between calls. Nothing below it may, if the encoder is frozen."""
 
+    def __init__(self, network: Network, encoder: Encoder) -> None:
+        self.network, self.encoder = network, encoder
+        self._device = network.feature_mean.device
+        self._kept: dict[tuple[Sample, ...], Tensor] = {}
 
-def apply_in_batches(
-    function: Callable[[Batch], Tensor],
-    samples: Sequence[Sample],
-    frame: Frame,
-    device: torch.device,
-) -> Iterator[NDArray[np.float32]]:
-    pictures, size = Pictures(samples, frame), batch_size_for(frame, device)
-    for start in range(0, len(samples), size):
-        pixels = pictures.take(np.arange(start, min(start + size, len(samples))))
-        with torch.no_grad():
-            output = function(Batch.of(pixels, device))
-        yield output.cpu().numpy()
+    @classmethod
+    def of(cls, model: TrainedModel, machine: Machine) -> Self:
+        network = model.network.to(choose_device(machine))
+        return cls(network, Encoder.frozen(network.backbone, machine, bfloat16=model.card.bfloat16))
 
+    def features(self, samples: Sequence[Sample]) -> Iterator[Tensor]:
+        """Standardized, a chunk at a time."""
+        for chunk in self.encoder.encode(samples):
+            yield self.network.standardize(torch.as_tensor(chunk.features, device=self._device))
 
-def outputs_of(
-    network: Network, samples: Sequence[Sample], pick: Callable[[Outputs], Tensor]
-) -> Iterator[NDArray[np.float32]]:
-    """For each batch, what `pick` takes from the network's outputs."""
-    frame, device = Frame.of(network.backbone.architecture), network.feature_mean.device
-    network.eval()
-    return apply_in_batches(lambda batch: pick(network(batch)), samples, frame, device)
+    def projected(self, samples: Sequence[Sample]) -> Tensor:
+        """What `Network.classify` takes. It is kept, as every round asks for it again."""
+        if (kept := self._kept.get(key := tuple(samples))) is not None:
+            return kept
+        none = torch.empty(0, len(self.network.feature_mean), device=self._device)
+        chunks = (self.network.project(each) for each in self.features(samples))
+        projected = torch.cat([self.network.project(none), *chunks])
+        if self.encoder.is_frozen:
+            self._kept[key] = projected
+        return projected
 
+    @torch.no_grad()
+    def logits(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
+        if not samples:
+            return np.empty((0, len(self.network.head.taxonomy.classes)), np.float32)
+        steps = self.projected(samples).split(_ROWS_IN_A_STEP)
+        return torch.cat([self.network.eval().classify(each)[1] for each in steps]).cpu().numpy()
 
-def logits_of(network: Network, samples: Sequence[Sample]) -> NDArray[np.float32]:
-    none = np.empty((0, len(network.head.taxonomy.classes)), np.float32)
-    return np.concatenate([none, *outputs_of(network, samples, lambda outputs: outputs.logits)])
+    def channels(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
+        none = np.empty((0, sum(self.network.backbone.stage_widths)), np.float32)
+        return np.concatenate([none, *(each.channels for each in self.encoder.encode(samples))])
 
 
 def class_numbers(samples: Sequence[Sample], taxonomy: Taxonomy) -> NDArray[np.intp]:

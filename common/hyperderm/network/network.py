@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from hyperderm.network.backbone import Backbone, BatchNorm, Maps
 from hyperderm.network.batch import Batch
 from hyperderm.network.heads import create_head
+from hyperderm.network.projection import Projection, ResidualNeck
 from hyperderm.settings import Recipe
 from hyperderm.taxonomy import Taxonomy
 
@@ -20,7 +21,7 @@ class Outputs(NamedTuple):
     features: Tensor
     """N x width: the backbone's, standardized."""
     head_input: Tensor
-    """The features after dropout and the hidden layer, if there is one."""
+    """The features after the projection and the neck."""
     logits: Tensor
 
 
@@ -34,26 +35,45 @@ class Network(nn.Module):
         self.backbone = backbone
         self.register_buffer("feature_mean", torch.zeros(width))
         self.register_buffer("feature_scale", torch.ones(width))
-        self.neck = nn.Sequential(nn.Dropout(architecture.dropout))
-        if architecture.hidden_units:
-            self.neck.extend([nn.Linear(width, architecture.hidden_units), nn.ReLU()])
-        self.head = create_head(architecture.hidden_units or width, architecture, taxonomy)
+        self.projection: Projection | None = None
+        self.neck: nn.Module
+        if architecture.directions:
+            self.projection = Projection(width, architecture.directions, len(taxonomy.classes))
+            self.neck = ResidualNeck(self.projection, architecture.hidden_units)
+            width = self.neck.width
+        else:
+            self.neck = nn.Sequential(nn.Dropout(architecture.dropout))
+            if architecture.hidden_units:
+                self.neck.extend([nn.Linear(width, architecture.hidden_units), nn.ReLU()])
+                width = architecture.hidden_units
+        self.head = create_head(width, architecture, taxonomy)
         self.eval()
 
     def forward(self, batch: Batch, maps: Maps | None = None) -> Outputs:
         """The one way from a batch to its logits. Given its `maps`, it goes on from those.
 
-        Under autocast only the backbone has the lower precision.
+        A frozen backbone's features are cached, and enter at the steps below.
         """
         maps, raw = self.backbone(batch, maps)
-        with torch.autocast(raw.device.type, enabled=False):
-            features = (raw - self.feature_mean) / self.feature_scale
-            head_input = self.neck(features)
-            return Outputs(maps, features, head_input, self.head(head_input))
+        features = self.standardize(raw)
+        return Outputs(maps, features, *self.classify(self.project(features)))
+
+    def standardize(self, raw: Tensor) -> Tensor:
+        return (raw - self.feature_mean) / self.feature_scale
+
+    def project(self, features: Tensor) -> Tensor:
+        projected: Tensor = self.projection(features) if self.projection else features
+        return projected
+
+    def classify(self, projected: Tensor) -> tuple[Tensor, Tensor]:
+        """The head's input, and the logits."""
+        head_input = self.neck(projected)
+        return head_input, self.head(head_input)
 
     def input_weights(self, recipe: Recipe) -> list[Tensor]:
         """The matrices through which alone the features reach the logits, if they are known."""
-        hidden: list[Tensor] = [each.weight for each in self.neck if isinstance(each, nn.Linear)]
+        layers = () if self.projection else self.neck.children()
+        hidden: list[Tensor] = [each.weight for each in layers if isinstance(each, nn.Linear)]
         return hidden or self.head.input_weights(recipe)
 
     def head_parameters(self) -> list[nn.Parameter]:

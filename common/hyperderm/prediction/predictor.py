@@ -17,15 +17,15 @@ from hyperderm.data.images import Pixels
 from hyperderm.errors import InputError
 from hyperderm.metrics.scores import Numbers
 from hyperderm.network import Batch
-from hyperderm.network.inference import batch_size_for
+from hyperderm.network.encoder import batch_size_for
 from hyperderm.prediction.answer import Prediction
 from hyperderm.prediction.frequencies import Frequencies, class_shares
 from hyperderm.prediction.heat_maps import heat_maps
 from hyperderm.prediction.inputs import Inputs, Picture, Source, read_source, sources_in
-from hyperderm.prediction.streams import batches, map_ahead
 from hyperderm.settings import Machine
 from hyperderm.storage.model_file import TrainedModel
-from hyperderm.system.compute import choose_device, usable_cores
+from hyperderm.system.compute import choose_device, frozen_precision, usable_cores
+from hyperderm.system.streams import batches, map_ahead
 
 Fields = dict[str, list[Any]]
 """Fields of `Prediction`, each with a value for every picture of a batch."""
@@ -44,7 +44,7 @@ class Predictor:
         self._shares = None if frequencies is None else class_shares(frequencies, card.taxonomy)
         self._device, self._cores = choose_device(machine), usable_cores(machine)
         self._network = model.network.to(self._device).eval().requires_grad_(False)
-        self._network.backbone.fold()
+        self._network.backbone.settle(frozen_precision(self._device, card.bfloat16))
 
     @property
     def notice(self) -> str:

@@ -78,6 +78,8 @@ class RunFolder:
         self.figures = path / "figures"
         self.tensorboard = path / "tensorboard"
         self.masked_survey = path / ".survey.safetensors"
+        self.masked_scatter = path / ".scatter.safetensors"
+        self.fixed_weights = path / ".fixed.safetensors"
         self.published_weights = path / ".backbone.safetensors"
         self.site_states = path / ".sites"
         self._job_file = path / "run.safetensors"

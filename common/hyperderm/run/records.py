@@ -24,7 +24,7 @@ class RoundRecord(BaseModel):
     seconds: float
     """Since the launch, without the time that the run lay interrupted."""
     sites: list[str]
-    """Those whose update is in this round's model; in round 0 and a refit, whose statistics are."""
+    """Those whose update is in this round's model; in round 0, whose statistics are."""
     bytes_up_per_site: int
     """The mean over those sites of all that each sent in the round."""
     steps: int

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, field_validator
 
-NAME = r"^\w+(\.[\w-]+)?$"
+NAME = r"^\w+(\.[\w-]+)?(\+\w+(\.[\w-]+)?){0,3}$"
 HUB, FOLDER = "hf-hub:", "local-dir:"
 
 # How the arguments of timm's loader begin. They name files, downloads and classes.

@@ -12,20 +12,31 @@ from hyperderm.progress import log
 
 # Each key's value without and with plain_training.
 _SHORTCUTS = {"freeze_depthwise": (True, False), "warm_up_steps": (8, 0), "train_crop": (0.8, 1.0)}
-_VALUES: dict[str, tuple[Any, Any]] = {**_SHORTCUTS, "compress_updates": (True, True)}
+_VALUES: dict[str, tuple[Any, Any]] = _SHORTCUTS | {
+    "compress_updates": (True, True),
+    "refit": (False, False),
+}
 
 FOLDED = {
     key: f"{key} is now part of plain_training, which makes it {str(plain).lower()} "
     f"in place of {str(usual).lower()}"
     for key, (usual, plain) in _SHORTCUTS.items()
-} | {"compress_updates": "compress_updates is gone, as 16 bits cost no accuracy"}
+} | {
+    "compress_updates": "compress_updates is gone, as 16 bits cost no accuracy",
+    "refit": "refit is gone, and the last round trains like the others",
+}
 """What became of each."""
+
+FORMAT_1_ARCHITECTURE = {"canonical_pose": False, "directions": 0}
+"""What a file of that format means by lacking these keys."""
 
 
 def with_successors(values: Mapping[str, Any]) -> dict[str, Any]:
     """`freeze_depthwise` decides, since a checkpoint's weights are ordered by what is frozen."""
     is_plain = {"plain_training": True} if _holds(values, "freeze_depthwise", False) else {}
-    return {**is_plain, **values}
+    is_whole_format_1 = {*_SHORTCUTS, "features", "rounds"} <= values.keys()
+    as_then = FORMAT_1_ARCHITECTURE | {"site_blind": False} if is_whole_format_1 else {}
+    return {**is_plain, **as_then, **values}
 
 
 def migrated(values: Mapping[str, Any], source: object) -> dict[str, Any]:

@@ -31,7 +31,7 @@ Column = Literal[
 
 Detail = Literal["age", "sex", "body_site"]
 
-_DEFAULT_BACKBONE = "mobilenetv3_large_100.ra_in1k"
+_DEFAULT_BACKBONE = "tf_efficientnetv2_s.in21k"
 
 
 def _height_and_width(size: Any) -> Any:
@@ -128,27 +128,31 @@ class Architecture(Checked):
     model_config = ConfigDict(extra="allow")
 
     backbone: str = Field(_DEFAULT_BACKBONE, pattern=NAME)
-    """The name of a timm model or of a plug-in."""
+    """The name of a timm model or of a plug-in, or timm's names joined by `+`."""
     backbone_config: BackboneConfig | None = Field(None, exclude_if=lambda config: config is None)
     """What a run read from the `config.json` of a backbone on the hub or in a folder."""
-    image_size: Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)] = (160, 160)
+    image_size: Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)] = (224, 224)
     """Pixels: one number, or height and width as in `75x100`."""
     image_fit: Literal["stretch", "crop"] = "stretch"
     """Stretch the whole picture to fit, or keep only its centre, at its true aspect."""
-    features: Literal["blocks", "stages", "last", "flatten"] = "blocks"
-    """Statistics of every block's output over the frame and its centre; or the mean of every
-    stage's output, the mean of the last, or the last unpooled."""
+    canonical_pose: bool = True
+    """Flip and turn each picture into one pose, so that the answer does not depend on it."""
+    features: Literal["block_means", "blocks", "stages", "last", "flatten"] = "block_means"
+    """The mean of every block's output over the frame and its centre; those and the deviations;
+    the mean of every stage's output; the mean of the last; or the last unpooled."""
     most_features: int = Field(2500, ge=100, le=8000)
-    """About the most that `blocks` gives; it leaves out channels to keep to that."""
+    """About the most that the blocks give; channels are left out to keep to that."""
+    directions: int = Field(512, ge=0, le=8192)
+    """Principal directions of the features that the warm start keeps; 0 keeps the features."""
     details: tuple[Detail, ...] = ()
     """The patient's details that are inputs beside the picture: any of `age`, `sex` and
     `body_site`. Any may be missing for any image."""
     method: str = "hyperbolic_lcd"
     """The head and its loss."""
-    hidden_units: int = Field(0, ge=0, le=8192)
+    hidden_units: int = Field(256, ge=0, le=8192)
     """ReLU units between the features and the head; 0 for none."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """On the features."""
+    """On the features, with `directions=0`."""
 
     @field_validator("details", mode="before")
     @classmethod
@@ -167,17 +171,17 @@ class Recipe(Architecture):
     """Seeds initial weights, the choice of sites, batches and augmentation."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """The sites' optimizer."""
-    lr: float = Field(3e-4, gt=0, le=10)
+    lr: float = Field(3e-3, gt=0, le=10)
     """Learning rate of the head."""
-    backbone_lr: float = Field(4e-4, ge=0, le=10)
-    """Learning rate of the backbone; 0 freezes it."""
+    backbone_lr: float = Field(0.0, ge=0, le=10)
+    """Learning rate of the backbone. 0 freezes it, and its features are cached."""
     momentum: float = Field(0.0, ge=0, lt=1)
     """Of `sgd`."""
-    keep_optimizer: bool = False
+    keep_optimizer: bool = True
     """Sites keep their optimizer's state between rounds. A centralized run always does."""
-    batch_size: int = Field(32, ge=1, le=4096)
+    batch_size: int = Field(64, ge=1, le=4096)
     """Images in a step."""
-    local_epochs: float = Field(0.5, ge=0, le=100)
+    local_epochs: float = Field(0.6, ge=0, le=100)
     """Images drawn in a round, as a multiple of the training images."""
     resample_power: float = Field(0.5, ge=0, le=1)
     """Draw images in proportion to their class's global frequency to the minus this power.
@@ -186,8 +190,11 @@ class Recipe(Architecture):
     """Make an epoch this many augmented images of each class, in place of `resample_power`."""
     adjust_logits: bool = True
     """Add the log of the class prior to the logits in the loss, for a class-balanced decision."""
+    site_blind: bool = True
+    """Keep the model from judging by the camera: leave out the directions in which sites differ,
+    and adjust the logits by each site's own prior."""
     augmentation: Literal["light", "yu", "hu", "none"] = "light"
-    """The random changes made to training images."""
+    """The random changes made to training images, if the backbone is trained."""
     frozen_stages: int = Field(2, ge=0, le=100)
     """Early stages of the backbone that are neither trained nor sent back."""
     freeze_batch_norm: bool = True
@@ -196,10 +203,16 @@ class Recipe(Architecture):
     """Train as the papers do: on whole pictures, with no warm-up of the learning rates in each
     round, and the depthwise convolutions too."""
     mixed_precision: bool = True
-    """Train the backbone in 16 bits on a GPU. A CPU does so if it has bfloat16 instructions,
-    BatchNorm is frozen, `plain_training` is off and `image_size` is above 80."""
+    """Run a frozen backbone in bfloat16 on a CPU that has the instructions. Train one in 16 bits
+    on a GPU, and on such a CPU if BatchNorm is frozen, `plain_training` is off and `image_size` is
+    above 80."""
     strategy: str = "fedavg"
     """How the sites' updates become the next model."""
+
+    @property
+    def scores_in_bfloat16(self) -> bool:
+        """Where a CPU has the instructions. A trained backbone always scores in float32."""
+        return self.mixed_precision and not self.backbone_lr
 
     @property
     def train_crop(self) -> float:
@@ -229,15 +242,12 @@ class Machine(Checked):
 class Schedule(Checked):
     """How a run goes from its first model to its last, with any number of sites."""
 
-    rounds: int = Field(10, ge=0, le=100_000)
+    rounds: int = Field(20, ge=0, le=100_000)
     """Rounds after the warm start."""
     warm_start: bool = True
     """Fit the head on the sites' summed feature statistics before the first round."""
     warm_start_steps: int = Field(400, ge=1, le=100_000)
     """Steps of that fit."""
-    refit: bool = True
-    """Spend the last of four rounds or more on that fit again, now on the trained features.
-    Needs `warm_start` and a `backbone_lr` above 0."""
     schedule: Literal["cosine", "step", "plateau", "constant"] = "cosine"
     """How the learning rates fall over the rounds."""
     decay_factor: float = Field(0.1, gt=0, le=1)
@@ -245,7 +255,7 @@ class Schedule(Checked):
     decay_rounds: int = Field(15, ge=1)
     """Rounds between the drops of `step`; rounds with no better validation loss for `plateau`."""
     early_stop_rounds: int | None = Field(None, ge=1)
-    """Stop after this many rounds with no better model, and so without the refit."""
+    """Stop after this many rounds with no better model."""
     urgent_branch: str = "malignant"
     """The branch of the tree that a referral is for."""
     sensitivity: float = Field(0.95, gt=0, lt=1)
@@ -312,16 +322,17 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
         """Whether the first weights are those beside the backbone's `config.json`."""
         return is_published(self.backbone) and self.weights == "pretrained" and not self.start_from
 
-    @property
-    def training_rounds(self) -> int:
-        """Without the refit's, which a backbone that hardly moved has no use for."""
-        refits = self.refit and self.warm_start and self.backbone_lr > 0 and self.rounds >= 4
-        return self.rounds - refits
-
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, values: Any) -> Any:
         return with_successors(values) if isinstance(values, dict) else values
+
+    @model_validator(mode="after")
+    def _need_warm_start(self) -> Self:
+        """Only the warm start can find the directions."""
+        if not self.warm_start:
+            self.__dict__["directions"] = 0
+        return self
 
     @model_validator(mode="after")
     def _check_backbone(self) -> Self:

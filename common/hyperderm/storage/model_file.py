@@ -1,15 +1,16 @@
 """`model.safetensors`: everything needed to use a trained model, in one file."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from hyperderm.calibration import Calibration, Trust
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
 from hyperderm.plugins import NotInstalled
+from hyperderm.settings.migration import FORMAT_1_ARCHITECTURE
 from hyperderm.settings.schema import Architecture, Checked
 from hyperderm.storage.file_format import MODEL_FILE_NAME, FileFormat
 from hyperderm.taxonomy import Taxonomy
@@ -24,6 +25,13 @@ class ModelCard(Checked):
     calibration: Calibration
     trust: Trust | None = None
     """Measured on the test split."""
+    bfloat16: bool = False
+    """Whether its run allowed the backbone that precision in scoring, as `predict` then does."""
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        return FORMAT_1_ARCHITECTURE | stored if isinstance(stored, dict) else stored
 
 
 class TrainedModel(NamedTuple):

@@ -50,16 +50,23 @@ def _working_device(gpu: str, wanted: str) -> str:
 
 
 def low_precision(device: torch.device, recipe: Recipe) -> torch.dtype | None:
-    """The backbone's type in training, if not float32. The head and all scoring stay in float32."""
+    """The type of a backbone while it is trained, if not float32. The head stays in float32."""
     if recipe.mixed_precision and device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
     # A CPU's bfloat16 gradients for depthwise weights are several times slower than float32's.
     suits_cpu = recipe.mixed_precision and recipe.freeze_batch_norm and recipe.freeze_depthwise
     # And they are wrong (PyTorch 2.14) for a strided convolution over a map of one pixel.
     suits_cpu &= min(recipe.image_size) * recipe.train_crop > 64
-    if suits_cpu and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
-        return torch.bfloat16
-    return None
+    return torch.bfloat16 if suits_cpu and _is_bfloat16_cpu(device) else None
+
+
+def frozen_precision(device: torch.device, allows_bfloat16: bool) -> torch.dtype:
+    """The type of a frozen backbone. A GPU is fast enough in float32."""
+    return torch.bfloat16 if allows_bfloat16 and _is_bfloat16_cpu(device) else torch.float32
+
+
+def _is_bfloat16_cpu(device: torch.device) -> bool:
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager
@@ -77,6 +84,15 @@ def usable_cores(machine: Machine) -> int:
     return cores_up_to(machine.cores)
 
 
+def lanes_for(device: torch.device, machine: Machine) -> int:
+    """How many batches to run side by side, with one thread each.
+
+    Up to twice the process's threads, so that a simulated site takes over a finished one's core.
+    """
+    threads = torch.get_num_threads() * (1 if machine.cores else 2)
+    return min(threads, usable_cores(machine)) if device.type == "cpu" else 1
+
+
 def dedicate_process(threads: int) -> None:
     """Tune a process that does nothing but train and score."""
     torch.set_num_threads(threads)
@@ -85,7 +101,7 @@ def dedicate_process(threads: int) -> None:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For the server: its tensors are small, and the cores are the sites'."""
+    """For the server, whose cores are the sites', and for batches that run side by side."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from hyperderm.settings import Recipe
 
+_POOLED_SHARE = 0.05  # of a site's prior, so that it also learns what its images are not
+
 
 def draw_rates(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
     """The expected number of times that one image of each class is drawn in an epoch."""
@@ -26,6 +28,21 @@ def drawn_prior(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float
 def logit_adjustment(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
     """Added to the logits in the loss, so that the bare logits learn no prior (Menon 2021)."""
     return np.log(drawn_prior(recipe, class_counts)) * recipe.adjust_logits
+
+
+def site_adjustment(
+    recipe: Recipe, class_counts: Sequence[int], own_counts: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """`logit_adjustment` for the images of one site.
+
+    With the site's own prior in the loss, telling the sites apart gains the network nothing.
+    """
+    adjustment = logit_adjustment(recipe, class_counts)
+    if not recipe.site_blind:
+        return adjustment
+    own = draw_rates(recipe, class_counts) * own_counts
+    ratios = own / own.sum() / drawn_prior(recipe, class_counts)
+    return np.asarray(adjustment + np.log(_POOLED_SHARE + (1 - _POOLED_SHARE) * ratios))
 
 
 def draw_images(expected: NDArray[np.float64], random: np.random.Generator) -> NDArray[np.intp]:

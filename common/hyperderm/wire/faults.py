@@ -16,6 +16,7 @@ class Fault(IntEnum):
     BAD_REQUEST = 107
     OTHER_VERSION = 108
     NO_PLUGIN = 109
+    NO_WEIGHTS = 110
     NO_DATA = 115
     UNMASKED = 120
     TOO_FEW_SITES = 121
@@ -38,6 +39,7 @@ _EXPLANATIONS = {
     Fault.BAD_REQUEST: "it refused the request as invalid",
     Fault.OTHER_VERSION: "it runs another version of hyperderm; install the server's",
     Fault.NO_PLUGIN: "it lacks one of the run's plug-ins; install the same as at the server",
+    Fault.NO_WEIGHTS: "it has lost the fixed weights, which will be sent again",
     Fault.NO_DATA: "its --node-config names no data",
     Fault.UNMASKED: "it answers only under masks; turn masking on, or have it set allow_unmasked",
     Fault.TOO_FEW_SITES: "too few sites took part to hide its answer",

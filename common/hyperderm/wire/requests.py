@@ -23,6 +23,8 @@ from hyperderm.wire.schema import Schema, VectorForm
 
 VERSION = version("hyperderm")
 FEWEST_IMAGES_FOR_PUBLIC_SCORES = 20
+_LARGEST_SCATTER = 2**14  # for one image, in squared standard deviations
+_DIGEST = r"^[0-9a-f]{32}$"
 
 
 class Request(Checked):
@@ -38,10 +40,12 @@ class Request(Checked):
     """The most sites whose answers will be summed."""
     schema_digest: str | None = None
     """Of the server's schema for the answer. A site whose own differs gives none."""
+    fixed: dict[Literal["backbone", "constants"], Annotated[str, Field(pattern=_DIGEST)]] = {}
+    """The digests of the weights that no round changes. Each is sent to a site only once."""
 
 
 class Survey(Request):
-    """Asks for class counts. With the backbone's `weights`, also for feature moments."""
+    """Asks for class counts. With a fixed `backbone`, also for the sums of its features."""
 
     kind: Literal["survey"] = "survey"
 
@@ -51,7 +55,7 @@ class Survey(Request):
         return Schema(
             {
                 "class_sums": (classes, feature_width),
-                "second_moment": (_triangle_length(feature_width),),
+                "squares": (feature_width,),
                 "test_counts": (classes,),
                 "train_counts": (classes,),
             }
@@ -96,27 +100,28 @@ class Train(ModelRequest):
         return {name: scale.decode(answer[name], images) for name, scale in self.scales.items()}
 
 
-class Refit(ModelRequest):
-    """Asks for the survey's moments again, of the features as the network standardizes them."""
+class Scatter(ModelRequest):
+    """Asks how the features spread about their class's mean, for the warm start.
 
-    kind: Literal["refit"] = "refit"
-    scale: UpdateScale
-    """Of the second moment, which travels like an update and is then no larger than one."""
+    In place of `weights` it comes with the survey's `class_means`, and each feature's `scale`.
+    """
+
+    kind: Literal["scatter"] = "scatter"
 
     def answer_schema(self, feature_width: int) -> Schema:
-        classes = len(self.class_counts)
         return Schema(
-            {
-                "class_sums": (classes, feature_width),
-                "squares": (feature_width,),
-                "train_counts": (classes,),
-            },
-            {"second_moment": VectorForm(self.scale.dtype, _triangle_length(feature_width))},
+            {}, {"scatter": VectorForm(self.scale.dtype, _triangle_length(feature_width))}
         )
 
     @property
+    def scale(self) -> UpdateScale:
+        """It travels like an update, in half the bits of a statistic."""
+        images = sum(self.class_counts.values())
+        return UpdateScale(bits=32, bound=_LARGEST_SCATTER, total_weight=images)
+
+    @property
     def class_weights(self) -> NDArray[np.float64]:
-        """An image counts in the second moment as it does in training. Their mean is 1."""
+        """An image counts in the scatter as it does in training. Their mean is 1."""
         counts = list(self.class_counts.values())
         return drawn_prior(self.recipe, counts) * sum(counts) / counts
 
@@ -147,7 +152,7 @@ class Calibrate(ModelRequest):
         return Schema(step_shapes(self.kind, channels))
 
 
-AnyRequest = Annotated[Survey | Train | Refit | Score | Calibrate, Field(discriminator="kind")]
+AnyRequest = Annotated[Survey | Scatter | Train | Score | Calibrate, Field(discriminator="kind")]
 REQUESTS: TypeAdapter[AnyRequest] = TypeAdapter(AnyRequest)
 
 

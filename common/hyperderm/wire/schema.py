@@ -52,12 +52,14 @@ class Schema:
             if expected != found:
                 raise ValueError(f"an answer should hold {expected}, and holds {found}")
         in_order = [np.ravel(statistics[name]) for name in self.statistics]
-        flat = np.concatenate(in_order, dtype=np.float64)
+        flat = np.concatenate([[], *in_order], dtype=np.float64)
         return {STATISTICS: to_fixed_point(flat, sites), **vectors}
 
     def unpack(self, packed: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[np.float64]]:
         """The statistics in an answer, or in a sum of answers."""
-        pieces = np.split(from_fixed_point(packed[STATISTICS]), np.cumsum(self._lengths)[:-1])
+        pieces = np.split(
+            from_fixed_point(packed[STATISTICS]), np.cumsum(self._lengths, dtype=int)
+        )[:-1]
         named = zip(self.statistics.items(), pieces, strict=True)
         return {name: piece.reshape(shape) for (name, shape), piece in named}
 

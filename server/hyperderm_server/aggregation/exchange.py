@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from hyperderm.errors import RunError
 from hyperderm.progress import log
 from hyperderm.wire.faults import Fault
-from hyperderm.wire.packet import Arrays, Packet, bundle
+from hyperderm.wire.packet import Arrays, Packet
 from hyperderm.wire.requests import AnyRequest, ClearMetadata
 from hyperderm.wire.schema import Schema
+from hyperderm_server.aggregation.fixed_weights import FixedWeights
 from hyperderm_server.aggregation.link import Link
 
 
@@ -34,10 +35,9 @@ class Broadcast:
     keep_answers: bool = False
     """Keep each site's own answer beside the sum."""
 
-    @property
-    def header(self) -> dict[str, Any]:
-        request = self.request.model_copy(update={"schema_digest": self.schema.digest})
-        return {"request": request.model_dump(mode="json")}
+    def header(self, fixed: FixedWeights) -> dict[str, Any]:
+        digests = {"schema_digest": self.schema.digest, "fixed": fixed.digests}
+        return {"request": self.request.model_copy(update=digests).model_dump(mode="json")}
 
     @property
     def message_type(self) -> str:
@@ -80,6 +80,7 @@ class Exchange:
 
     def __init__(self, link: Link, quorum: float) -> None:
         self.link, self._quorum = link, quorum
+        self.fixed = FixedWeights()
         self.lost: set[str] = set()
         """Sites to draw last. Only masking names any, as it cannot do with part of a small draw."""
 
@@ -88,13 +89,16 @@ class Exchange:
 
     def open(self, broadcast: Broadcast) -> list[Message]:
         self._broadcast = broadcast
-        headers = dict.fromkeys(broadcast.sites, broadcast.header)
-        return self.link.address(headers, bundle(broadcast.arrays), broadcast.message_type)
+        headers = dict.fromkeys(broadcast.sites, broadcast.header(self.fixed))
+        return self.link.address(
+            headers, self.fixed.beside(broadcast.arrays), broadcast.message_type
+        )
 
     def close(self, replies: Iterable[Message]) -> Aggregate:
         aggregate = Aggregate(self._broadcast)
         for site, answer in self.link.read(replies):
             aggregate.add(site, answer)
+        self.fixed.note_answers(aggregate.contributors, aggregate.faults)
         self.require_quorum(aggregate)
         return aggregate
 

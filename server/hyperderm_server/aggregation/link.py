@@ -33,15 +33,21 @@ class Link:
         """What each site has sent since this was last cleared."""
 
     def address(
-        self, headers: Mapping[str, Mapping[str, Any]], arrays: ArrayRecord, message_type: str
+        self,
+        headers: Mapping[str, Mapping[str, Any]],
+        arrays: Callable[[str], ArrayRecord],
+        message_type: str,
     ) -> list[Message]:
-        """A message for each site that is there, with its own header and the shared arrays."""
+        """A message for each site that is there, with its header and its arrays."""
         nodes = self.roster()
         ttl = (self._deadline_s + _GRACE_S) * (len(headers) if self.one_machine else 1)
         self._offline = [site for site in headers if site not in nodes]
         self._addressed = {
             site: Message(
-                to_content({**header, "site": site}, arrays), nodes[site], message_type, ttl=ttl
+                to_content({**header, "site": site}, arrays(site)),
+                nodes[site],
+                message_type,
+                ttl=ttl,
             )
             for site, header in headers.items()
             if site in nodes

@@ -6,7 +6,7 @@ the covariance within classes.
 
 1. Shrink Σ toward the identity, since with p near n it cannot be inverted as it is:
 
-       S = (1 - λ) Σ + λ I        λ = 0.3 + 0.6 p / (p + n)
+       S = (1 - λ) Σ + λ I        λ = 0.1 + 0.6 p / (p + n)
 
 2. An image x has a score for each class, x · w_k, with w_k = S⁻¹ m_k.
 
@@ -31,19 +31,14 @@ Steps 3 and 4 are approximations for Gaussian classes. The margin M and the othe
 are heuristics, not derived values.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
-
-from hyperderm.wire.requests import upper_triangle
 
 # λ rises as images get scarce. It starts above 0 because Σ has directions with next to no variance,
 # where S⁻¹ would blow up rounding, and ends below 1 so that correlations always count a little.
-_LEAST_SHRINKAGE, _EXTRA_SHRINKAGE = 0.3, 0.6
+_LEAST_SHRINKAGE, _EXTRA_SHRINKAGE = 0.1, 0.6
 # M. Real classes are not Gaussians of one shape, and a lesion's images are alike, so the errors
 # are larger than n independent Gaussian draws would make them.
 _MARGIN = 1.5
@@ -61,30 +56,6 @@ class Gaussians(NamedTuple):
     counts: Tensor
     means: Tensor
     covariance: Tensor
-
-    @classmethod
-    def from_sums(
-        cls, sums: Mapping[str, NDArray[np.float64]], class_weights: ArrayLike = 1.0
-    ) -> Self:
-        """`class_weights` are those of the second moment. Classes with no image are dropped."""
-        present = sums["train_counts"] > 0
-        counts = torch.from_numpy(sums["train_counts"][present])
-        means = torch.from_numpy(sums["class_sums"][present]) / counts[:, None]
-        masses = torch.from_numpy(np.multiply(sums["train_counts"], class_weights)[present])
-        second, upper = np.empty((means.shape[1],) * 2), upper_triangle(means.shape[1])
-        second[upper] = second.T[upper] = sums["second_moment"]
-        within = torch.from_numpy(second).addmm_(means.T * masses, means, alpha=-1)
-        return cls(counts, means, within.div_(masses.sum()))
-
-    def overall_mean_and_spread(self) -> tuple[Tensor, Tensor]:
-        shares = self.counts / self.counts.sum()
-        mean = shares @ self.means
-        variance = self.covariance.diagonal() + shares @ (self.means - mean).square()
-        return mean, variance.clamp_min(0).sqrt()
-
-    def standardized(self, mean: Tensor, scale: Tensor) -> Self:
-        covariance = self.covariance / scale / scale[:, None]
-        return self._replace(means=(self.means - mean) / scale, covariance=covariance)
 
 
 class Discriminant(NamedTuple):

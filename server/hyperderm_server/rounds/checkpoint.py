@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from hyperderm.network.flat import Vector
 from hyperderm.run.records import RoundRecord
+from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import FileFormat
 from hyperderm_server.rounds.lr_schedule import Plateau
 from hyperderm_server.rounds.selection import is_better
@@ -29,12 +30,14 @@ class RunState(BaseModel, frozen=True):
     best: RoundRecord | None = None
 
 
-_FORMAT = FileFormat("checkpoint", 1, RunState)
+_FORMAT = FileFormat("checkpoint", 2, RunState)
+_FIXED = FileFormat("fixed weights", 1, Checked)
 
 
 class Checkpoint(NamedTuple):
     run_state: RunState
     weights: Vector
+    """Those that rounds change. The others are written once, to a file of their own."""
     best_weights: Vector
     kept: Mapping[str, Vector]
     """The strategy's."""
@@ -70,3 +73,11 @@ class Checkpoint(NamedTuple):
     def read(cls, path: Path) -> Self:
         run_state, arrays = _FORMAT.read(path)
         return cls(run_state, arrays.pop("weights"), arrays.pop("best_weights"), arrays)
+
+
+def write_fixed(path: Path, weights: Vector) -> None:
+    _FIXED.write(path, Checked(), {"weights": weights})
+
+
+def read_fixed(path: Path) -> Vector:
+    return _FIXED.read(path)[1]["weights"]

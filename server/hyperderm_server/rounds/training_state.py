@@ -16,7 +16,7 @@ from hyperderm_server.aggregation.exchange import Aggregate
 
 class TrainingState(NamedTuple):
     weights: Vector
-    """All of the network's, trained or not."""
+    """The trained parameters, and then the running statistics."""
     kept: Mapping[str, Vector]
     """The strategy's own arrays."""
     last_counted: Mapping[str, int]

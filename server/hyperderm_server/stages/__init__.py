@@ -1,1 +1,1 @@
-"""The steps of a run that are not training rounds: warm start, refit and calibration."""
+"""The steps of a run that are not training rounds: the warm start and the calibration."""

@@ -1,30 +1,34 @@
 """From a survey of the sites to the model of round 0."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from statistics import fmean
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
 from hyperderm.network.backbone.models import Weights
 from hyperderm.network.backbone.published import published_weights
-from hyperderm.network.flat import FlatWeights
+from hyperderm.network.flat import Flat, FlatWeights
 from hyperderm.network.network import trainable
 from hyperderm.plugins import LOSS_ONLY, declared_by
 from hyperderm.progress import log
+from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Architecture, Settings
 from hyperderm.storage.model_file import TrainedModel, read_model
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.training.seeds import derive_seed
-from hyperderm.wire.requests import Survey
+from hyperderm.wire.requests import Scatter, Survey, upper_triangle
 from hyperderm_server.aggregation.exchange import Broadcast
 from hyperderm_server.federation import Federation
 from hyperderm_server.head_fitting.discriminant import Gaussians
 from hyperderm_server.head_fitting.fitting import fit_head
-from hyperderm_server.rounds.checkpoint import Checkpoint, RunState
+from hyperderm_server.rounds.checkpoint import Checkpoint, RunState, write_fixed
 
-WIDEST_WARM_START = 8192  # the second moment grows with the square
+WIDEST_WARM_START = 8192  # the scatter grows with the square
+_FAINTEST = 1e-4  # a smaller spread is lost in the rounding of the summed squares
 
 
 def check_starting_point(settings: Settings) -> None:
@@ -59,16 +63,17 @@ def _starting_point(
     return backbone, earlier
 
 
-def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
-    """`kept_weights` is the run's copy of a published backbone's."""
+def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
+    """This also writes the run's fixed weights."""
     settings = federation.settings
-    published = str(kept_weights) if settings.starts_from_published else None
+    published = str(run.published_weights) if settings.starts_from_published else None
     backbone, earlier = _starting_point(settings, published)
     request = Survey(**federation.request_fields())
-    arrays = {"weights": FlatWeights(backbone).read()} if settings.warm_start else {}
+    if settings.warm_start:
+        federation.exchange.fixed.replace({"backbone": Flat.of(backbone).read()})
     schema = request.answer_schema(backbone.width if settings.warm_start else 0)
     aggregate = federation.exchange.sum(
-        Broadcast("the survey", request, arrays, federation.sites(), schema)
+        Broadcast("the survey", request, {}, federation.sites(), schema)
     )
     sums = aggregate.statistics()
     counts = list(
@@ -87,7 +92,7 @@ def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
     taxonomy = federation.taxonomy.keep(class_counts)
     torch.manual_seed(derive_seed(settings.seed, "head"))
     network = Network(backbone, taxonomy)
-    flat = FlatWeights.for_training(network, settings)
+    flat = FlatWeights(network, settings)
     if settings.backbone_lr and not trainable(backbone.parameters()):
         log.warning(
             "Nothing in the backbone is trained: frozen_stages is %d, of its %d. Set it lower.",
@@ -98,7 +103,12 @@ def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
         _shape_by_tree(network, taxonomy, settings)
         # One class leaves nothing to fit, and a lone site's one image has no spread to scale by.
         if settings.warm_start and len(class_counts) > 1:
-            fit_head(network, Gaussians.from_sums(sums), settings)
+            _standardize(network, sums)
+            surveyed = sorted(aggregate.contributors)
+            fit_head(
+                network, _gaussians(federation, surveyed, class_counts, sums, network), settings
+            )
+    write_fixed(run.fixed_weights, flat.still.read())
     run_state = RunState(
         class_counts=class_counts,
         surveyed=sorted(aggregate.contributors),
@@ -108,6 +118,40 @@ def first_checkpoint(federation: Federation, kept_weights: Path) -> Checkpoint:
         sizes={site: said.size for site, said in sorted(aggregate.contributors.items())},
     )
     return Checkpoint(run_state, flat.read(), flat.read(), {})
+
+
+def _standardize(network: Network, sums: Mapping[str, NDArray[np.float64]]) -> None:
+    images = sums["train_counts"].sum()
+    mean = sums["class_sums"].sum(axis=0) / images
+    spread = np.sqrt((sums["squares"] / images - mean**2).clip(min=0))
+    network.feature_mean.copy_(torch.from_numpy(mean))
+    # The floor keeps a feature that is dead now from being blown up when it wakes.
+    network.feature_scale.copy_(torch.from_numpy(spread + 0.01 * spread.mean() + _FAINTEST))
+
+
+def _gaussians(
+    federation: Federation,
+    surveyed: list[str],
+    class_counts: Mapping[str, int],
+    sums: Mapping[str, NDArray[np.float64]],
+    network: Network,
+) -> Gaussians:
+    """Of the standardized features. The scatter of any of the sites serves for all."""
+    present, width = sums["train_counts"] > 0, len(network.feature_mean)
+    counts = sums["train_counts"][present]
+    means = sums["class_sums"][present] / counts[:, None]
+    request = Scatter(**federation.model_fields(class_counts, 0))
+    arrays = {"class_means": means, "scale": network.feature_scale.double().numpy()}
+    aggregate = federation.exchange.sum(
+        Broadcast("the warm start", request, arrays, surveyed, request.answer_schema(width))
+    )
+    images = max(1, sum(said.size for said in aggregate.contributors.values()))
+    covariance, upper = np.empty((width, width), np.float32), upper_triangle(width)
+    covariance[upper] = covariance.T[upper] = request.scale.decode(
+        aggregate.vectors["scatter"], images
+    )
+    standard = network.standardize(torch.from_numpy(means))
+    return Gaussians(torch.from_numpy(counts), standard, torch.from_numpy(covariance).double())
 
 
 def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxonomy) -> bool:

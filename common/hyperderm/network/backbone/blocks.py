@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 _CENTRE = 0.17  # the deviation of the Gaussian window, as a share of the side
-_STATISTICS = 4
 _MOST_EXTRA_TOKENS = 8  # a transformer's class token and registers, which have no place
 
 # Not on the model, since threads share that.
@@ -54,17 +53,39 @@ def _as_map(output: Tensor, grids: list[torch.Size]) -> Tensor | None:
     return None
 
 
+def block_means(maps: list[Tensor], most: int) -> Tensor:
+    """The mean of N x C x H x W maps, and how much larger it is at the centre.
+
+    To stay near `most`, each map gives the same share of its channels, and the next map others.
+    """
+    share = min(1, most / (2 * sum(each.shape[1] for each in maps)))
+    features = []
+    for number, each in enumerate(maps):
+        _, channels, height, width = each.shape
+        count = max(1, round(share * channels))
+        chosen = (number * count + torch.arange(count, device=each.device)) % channels
+        places, window = _places(each), _window(height, width, each.device)
+        places = places.index_select(2, chosen).float()
+        mean = places.sum(dim=1) / len(window)
+        features += [mean, (window[:, None] * places).sum(dim=1) - mean]
+    return torch.cat(features, dim=1)
+
+
 def block_features(maps: list[Tensor], most: int) -> Tensor:
-    """Statistics of N x C x H x W maps. To stay near `most`, the maps take turns with channels."""
-    turns = math.ceil(_STATISTICS * sum(each.shape[1] for each in maps) / most)
+    """Four statistics of each map. To stay near `most`, the maps take turns with channels."""
+    turns = math.ceil(4 * sum(each.shape[1] for each in maps) / most)
     features = []
     for number, each in enumerate(maps):
         _, channels, height, width = each.shape
         first, last = (channels * (number % turns + end) // turns for end in (0, 1))
-        # Channels stay last, as a gradient in another order would slow all layers below.
-        places = each.permute(0, 2, 3, 1).flatten(1, 2)[:, :, first:last]
+        places = _places(each)[:, :, first:last]
         features += _statistics(places, _window(height, width, each.device).to(each.dtype))
     return torch.cat([each.float() for each in features], dim=1)
+
+
+def _places(maps: Tensor) -> Tensor:
+    """Channels stay last, as a gradient in another order would slow all layers below."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 def _statistics(places: Tensor, window: Tensor) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""A faster twin of a timm model whose BatchNorm layers are frozen. The two share all tensors."""
+"""Faster twins of a timm model whose BatchNorm layers are frozen."""
 
 from contextlib import nullcontext
 from copy import deepcopy
@@ -7,6 +7,7 @@ from itertools import chain
 import torch
 from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 
 class _FoldedConv(nn.Module):
@@ -55,17 +56,40 @@ def spatial_mean(maps: Tensor) -> Tensor:
     return maps.sum((2, 3)) / (maps.shape[2] * maps.shape[3])
 
 
-@torch.no_grad()
 def folded_twin(model: nn.Module, blank_input: Tensor) -> nn.Module:
+    """For training: the two share all tensors."""
+    return _fold(model, _foldable_pairs(model, blank_input))
+
+
+def frozen_twin(model: nn.Module, blank_input: Tensor, dtype: torch.dtype) -> nn.Module:
+    """For a model that no longer changes: a copy, folded once and for all."""
+    pairs, twin = _foldable_pairs(model, blank_input), deepcopy(model)
+    for conv_name, norm_name in pairs:
+        conv, norm = twin.get_submodule(conv_name), twin.get_submodule(norm_name)
+        assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+        twin.set_submodule(conv_name, fuse_conv_bn_eval(conv, norm))
+        twin.set_submodule(norm_name, _activation_of(norm))
+    return twin.requires_grad_(False).to(dtype)
+
+
+@torch.no_grad()
+def _foldable_pairs(model: nn.Module, blank_input: Tensor) -> list[tuple[str, str]]:
     """If a convolution's output has a second use, folding would change it; then none is folded."""
     pairs = _conv_norm_pairs(model, blank_input)
+    if not pairs:
+        return []
     # On the CPU, since a GPU may convolve in TF32, whose rounding alone would fail the trial.
     trial, blank_input = deepcopy(model).cpu(), blank_input.cpu()
     for _, name in pairs:  # fresh BatchNorm layers do nothing, and would pass any trial
         trial.get_parameter(f"{name}.bias").add_(1)
     expected, found = trial(blank_input), _fold(trial, pairs)(blank_input)
     agree = all((a - b).norm() <= 1e-3 * a.norm() for a, b in zip(expected, found, strict=True))
-    return _fold(model, pairs if agree else [])
+    return pairs if agree else []
+
+
+def _activation_of(norm: nn.Module) -> nn.Module:
+    """timm's BatchNorm layers hold their own."""
+    return getattr(norm, "act", nn.Identity())
 
 
 def _fold(model: nn.Module, pairs: list[tuple[str, str]]) -> nn.Module:
@@ -75,7 +99,7 @@ def _fold(model: nn.Module, pairs: list[tuple[str, str]]) -> nn.Module:
         conv, norm = layers[conv_name], layers[norm_name]
         assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
         twin.set_submodule(conv_name, _FoldedConv(conv, norm))
-        twin.set_submodule(norm_name, getattr(norm, "act", nn.Identity()))  # timm's hold their own
+        twin.set_submodule(norm_name, _activation_of(norm))
     for name, layer in layers.items():
         if type(layer) is SqueezeExcite:
             twin.set_submodule(name, _SqueezeExcite(layer))

@@ -14,6 +14,7 @@ from timm.models import PretrainedCfg
 from torch import nn
 
 from hyperderm.errors import InputError, first_line, suggestion
+from hyperderm.network.backbone.side_by_side import SideBySide
 from hyperderm.network.backbone.weights import State, read_state
 from hyperderm.plugins import BACKBONES, NotInstalled
 from hyperderm.settings import Architecture
@@ -36,6 +37,8 @@ class Model(NamedTuple):
 def create_model(architecture: Architecture, weights: Weights) -> Model:
     if isinstance(weights, str) and weights not in ("pretrained", "random"):
         weights = _read(Path(weights))
+    if "+" in architecture.backbone:
+        return _side_by_side(architecture, weights)
     is_plugin = architecture.backbone in BACKBONES
     return (_plugin if is_plugin else _timm_model)(architecture, weights)
 
@@ -59,13 +62,29 @@ def _plugin(architecture: Architecture, weights: Weights) -> Model:
     if weights == "pretrained" and (load := getattr(module, "load_pretrained", None)):
         load()
     elif isinstance(weights, dict):
-        try:
-            module.load_state_dict(weights)
-        except RuntimeError as error:
-            found = shorten(str(error).partition("\n")[2], 200)  # the first line says nothing
-            raise InputError(f"the file of weights does not fit {name}: {found}") from error
+        _load(module, weights, name)
     mean, std = (getattr(module, key, getattr(PretrainedCfg, key)) for key in ("mean", "std"))
     return Model(module, mean, std, getattr(module, "takes_any_size", False), is_timm=False)
+
+
+def _side_by_side(architecture: Architecture, weights: Weights) -> Model:
+    """A file of weights is of them all together, as a site keeps it."""
+    each_weights = "random" if isinstance(weights, dict) else weights
+    names = architecture.backbone.split("+")
+    models = [_timm_model(architecture.changed(backbone=name), each_weights) for name in names]
+    modules, means, stds, takes_any_size, _ = zip(*models, strict=True)
+    module = SideBySide(modules, means, stds)
+    if isinstance(weights, dict):
+        _load(module, weights, architecture.backbone)
+    return Model(module, (0.0,) * 3, (1.0,) * 3, all(takes_any_size), is_timm=True)
+
+
+def _load(module: nn.Module, state: State, name: str) -> None:
+    try:
+        module.load_state_dict(state)
+    except RuntimeError as error:
+        found = shorten(str(error).partition("\n")[2], 200)  # the first line says nothing
+        raise InputError(f"the file of weights does not fit {name}: {found}") from error
 
 
 def _timm_model(architecture: Architecture, weights: Weights) -> Model:

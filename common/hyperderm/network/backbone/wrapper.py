@@ -7,9 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from hyperderm.errors import InputError, first_line
-from hyperderm.network.backbone.blocks import block_features, block_maps, block_outputs, tap_blocks
-from hyperderm.network.backbone.folding import folded_twin, spatial_mean
+from hyperderm.network.backbone.blocks import (
+    block_features,
+    block_maps,
+    block_means,
+    block_outputs,
+    tap_blocks,
+)
+from hyperderm.network.backbone.folding import folded_twin, frozen_twin, spatial_mean
 from hyperderm.network.backbone.models import Weights, create_model
+from hyperderm.network.backbone.pose import Pose
+from hyperderm.network.backbone.side_by_side import as_stages
 from hyperderm.network.backbone.weights import as_safetensors
 from hyperderm.network.batch import Batch
 from hyperderm.settings import Architecture
@@ -40,9 +48,9 @@ class Backbone(nn.Module):
         made = create_model(architecture, weights)
         self.architecture, self.model, self._is_timm = architecture, made.module, made.is_timm
         self._pooling = architecture.features
-        if self._pooling == "blocks":
+        if self._pools_blocks:
             tap_blocks(self.model)
-        self._run = self.model.__call__
+        self._run, self._dtype = self.model.__call__, torch.float32
         self.takes_crops = self._pooling != "flatten" and made.takes_any_size
         self.register_buffer("pixel_mean", 255 * torch.tensor(made.mean).view(-1, 1, 1))
         self.register_buffer("pixel_std", 255 * torch.tensor(made.std).view(-1, 1, 1))
@@ -56,7 +64,7 @@ class Backbone(nn.Module):
             with torch.no_grad():
                 maps = self.maps(self._blank_picture())
                 has_places = any(each.shape[2:].numel() > 1 for each in maps.pooled)
-                if self._pooling == "blocks" and not (made.is_timm or has_places):
+                if self._pools_blocks and not (made.is_timm or has_places):
                     self._pooling = "stages"  # a plug-in's own feature vector is taken whole
                     maps = self.maps(self._blank_picture())
                 self.width: int = self.pool(maps.pooled).shape[1]
@@ -73,13 +81,20 @@ class Backbone(nn.Module):
         return Encoding(maps, self.pool(maps.pooled))
 
     def maps(self, pictures: Tensor) -> Maps:
-        normal = (pictures - self.pixel_mean) / self.pixel_std
+        """In the canonical pose, if the architecture has one."""
+        if self.architecture.canonical_pose:
+            pictures = Pose.of(pictures).apply(pictures)
+        normal = ((pictures - self.pixel_mean) / self.pixel_std).to(self._dtype)
         with block_outputs() as blocks:
             output = self._run(normal.contiguous(memory_format=self._layout))
         stages = self._as_maps(output if isinstance(output, list | tuple) else [output])
         if self._pooling in ("last", "flatten"):
             return Maps(stages, stages[-1:])
-        return Maps(stages, block_maps(blocks, stages) if self._pooling == "blocks" else stages)
+        return Maps(stages, block_maps(blocks, stages) if self._pools_blocks else stages)
+
+    @property
+    def _pools_blocks(self) -> bool:
+        return self._pooling in ("block_means", "blocks")
 
     def _as_maps(self, outputs: Sequence[Tensor]) -> list[Tensor]:
         if not outputs or any(getattr(each, "ndim", 0) not in (2, 4) for each in outputs):
@@ -88,12 +103,12 @@ class Backbone(nn.Module):
                 f"{self.architecture.backbone} must return N x C features, N x C x H x W maps, "
                 f"or a list of those; for one picture it returned {found}"
             )
-        if getattr(self.model, "output_fmt", None) == "NHWC":
-            outputs = [each.permute(0, 3, 1, 2) if each.ndim == 4 else each for each in outputs]
-        return [each[:, :, None, None] if each.ndim == 2 else each for each in outputs]
+        return as_stages(self.model, outputs)
 
     def pool(self, maps: list[Tensor]) -> Tensor:
         match self._pooling:
+            case "block_means":
+                return block_means(maps, self.architecture.most_features)
             case "blocks":
                 return block_features(maps, self.architecture.most_features)
             case "flatten":
@@ -114,6 +129,12 @@ class Backbone(nn.Module):
         """Run faster from now on, with BatchNorm frozen. Move to the device first."""
         if self._is_timm:
             self._run = folded_twin(self.model.eval(), self._blank_picture()).__call__
+
+    def settle(self, dtype: torch.dtype = torch.float32) -> None:
+        """Run faster still, on a copy of the present weights. Move to the device first."""
+        if self._is_timm:
+            twin = frozen_twin(self.model.eval(), self._blank_picture(), dtype)
+            self._run, self._dtype = twin.__call__, dtype
 
     def freeze(self, stages: int) -> None:
         """Train only what comes after the first `stages` stages, and feeds the features.

@@ -22,7 +22,7 @@ class LossInputs(NamedTuple):
     labels: Tensor
     """N positions in `taxonomy.classes`."""
     adjustment: Tensor
-    """The log of each class's share of the draws; zeros if `adjust_logits` is off."""
+    """N x classes: the log of each class's share of the draws at the image's site."""
 
     @property
     def adjusted_logits(self) -> Tensor:
@@ -85,8 +85,8 @@ class Head(nn.Module):
             self.loss(LossInputs(features, self(features), labels, adjustment), recipe)
         return uses.weights()
 
-    def begin_fit(self, *, refit: bool) -> list[Tensor]:
-        """Called before the warm start and the refit. Returns the parameters to leave alone."""
+    def begin_fit(self) -> list[Tensor]:
+        """Called before the warm start. Returns the parameters to leave alone."""
         return []
 
     def class_prototypes(self) -> Prototypes | None:

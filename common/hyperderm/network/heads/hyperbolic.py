@@ -36,10 +36,9 @@ class HyperbolicHead(PrototypeHead):
         bias = to_ball(self.bias * self.feature_scale, self.curvature)
         return mobius_linear(to_ball(tangents, self.curvature), self.weight, bias, self.curvature)
 
-    def begin_fit(self, *, refit: bool) -> list[Tensor]:
+    def begin_fit(self) -> list[Tensor]:
         """The bias is a point among the real features. At zero, they meet only `weight`."""
-        self.bias.detach().zero_()
-        return [*super().begin_fit(refit=refit), self.bias]
+        return [self.bias]
 
     def exportable(self, example: Tensor) -> nn.Module:
         return traced(self, example)

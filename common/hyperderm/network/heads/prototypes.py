@@ -59,9 +59,5 @@ class PrototypeHead(Head):
     def input_weights(self, recipe: Recipe) -> list[Tensor]:
         return [self.weight]
 
-    def begin_fit(self, *, refit: bool) -> list[Tensor]:
-        """The refitted head is averaged with the trained one, which takes shared prototypes."""
-        return [self.prototypes] if refit else []
-
     def class_prototypes(self) -> Prototypes:
         return Prototypes(self.prototypes, self.curvature)

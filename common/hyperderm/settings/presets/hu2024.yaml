@@ -23,6 +23,9 @@ decay_rounds: 3
 local_epochs: 1
 resample_power: 0
 adjust_logits: false
+site_blind: false
+canonical_pose: false
+keep_optimizer: false
 warm_start: false
 frozen_stages: 0
 freeze_batch_norm: false

@@ -5,6 +5,7 @@ image_size: 320
 image_fit: stretch
 features: last
 dropout: 0
+hidden_units: 0
 method: hyperbolic_lcd
 curvature: 1
 dimension: 64
@@ -24,6 +25,9 @@ split_shares: [7, 1, 2]
 local_epochs: 1
 resample_power: 0
 adjust_logits: false
+site_blind: false
+canonical_pose: false
+keep_optimizer: false
 warm_start: false
 frozen_stages: 0
 freeze_batch_norm: false

@@ -14,8 +14,7 @@ from hyperderm.progress import log
 from hyperderm.secure_aggregation.protocol import FEWEST_SITES, Mask, Reply, check_vector, to_header
 from hyperderm.settings import Settings
 from hyperderm.wire.faults import Fault
-from hyperderm.wire.packet import bundle
-from hyperderm.wire.requests import Survey, Train
+from hyperderm.wire.requests import Train
 from hyperderm_server.aggregation.exchange import Aggregate, Broadcast, Exchange
 from hyperderm_server.aggregation.link import Link
 from hyperderm_server.aggregation.secure.cohort import Cohort, SiteSet, Upcoming, gather
@@ -53,15 +52,16 @@ class _Refused(Exception):
 
 
 class SecureExchange(Exchange):
-    def __init__(self, link: Link, quorum: float, survey_file: Path) -> None:
+    def __init__(self, link: Link, quorum: float, kept_files: Mapping[str, Path]) -> None:
+        """`kept_files` has one for each kind of request that sites answer for only one group."""
         super().__init__(link, quorum)
-        self._survey_file = survey_file
+        self._kept_files = kept_files
         self._ready: dict[SiteSet, Cohort] = {}
 
     def sum(self, broadcast: Broadcast) -> Aggregate:
-        if isinstance(broadcast.request, Survey) and self._survey_file.exists():
+        if (file := self._kept_files.get(broadcast.request.kind)) and file.exists():
             with suppress(RunError, _Refused):  # the sites have moved on: ask them anew
-                aggregate, cohort = recall_survey(self._survey_file, broadcast, self.link)
+                aggregate, cohort = recall_survey(file, broadcast, self.link)
                 return self._unmask(aggregate, cohort, Upcoming([]))
         return super().sum(broadcast)
 
@@ -91,9 +91,11 @@ class SecureExchange(Exchange):
         later = {frozenset(self.link.roster()), frozenset(broadcast.next_sites)}
         self._upcoming = Upcoming([group for group in later if group and group <= sites])
 
-        header, members = broadcast.header, self._cohort.members
+        header, members = broadcast.header(self.fixed), self._cohort.members
         headers = {site: header | to_header(self._step_for(site)) for site in sorted(members)}
-        return self.link.address(headers, bundle(broadcast.arrays), broadcast.message_type)
+        return self.link.address(
+            headers, self.fixed.beside(broadcast.arrays), broadcast.message_type
+        )
 
     def _step_for(self, site: str) -> Mask:
         cohort, due = self._cohort, self._upcoming.offers_due(site)
@@ -107,13 +109,14 @@ class SecureExchange(Exchange):
             if isinstance(reply, Reply) and site in aggregate.contributors:
                 upcoming.add_offers(site, reply.offers)
         upcoming.close_offers()
+        self.fixed.note_answers(aggregate.contributors, aggregate.faults)
         _heed_refusals(aggregate, said)
         self._note_losses(aggregate)
         if len(aggregate.contributors) < cohort.threshold:
             return self._too_few(aggregate, cohort.threshold)
         self.require_quorum(aggregate)
-        if isinstance(aggregate.broadcast.request, Survey):
-            keep_survey(self._survey_file, aggregate, cohort, self.link)
+        if file := self._kept_files.get(aggregate.broadcast.request.kind):
+            keep_survey(file, aggregate, cohort, self.link)
         return self._unmask(aggregate, cohort, upcoming)
 
     def _unmask(self, aggregate: Aggregate, cohort: Cohort, upcoming: Upcoming) -> Aggregate:
@@ -171,7 +174,7 @@ class SecureExchange(Exchange):
                 aggregate = self._add_up(self.link.deliver(self._ask(broadcast, sites, left_out)))
                 aggregate.bystanders = first.contributors
                 return aggregate
-        if isinstance(broadcast.request, Survey):
+        if broadcast.request.kind in self._kept_files:
             raise _no_survey(refused.earlier)
         return _forgo(first)
 

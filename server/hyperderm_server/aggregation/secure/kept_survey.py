@@ -1,4 +1,4 @@
-"""The survey's masked sum, kept on disk from before it is opened until the run ends.
+"""The survey's masked sum, or the scatter's, kept from before it is opened until the run ends.
 
 Sites do not give their statistics to a changed group. A server that dies after the survey, and
 comes back to find a site gone, must therefore open the sum that it already had.
@@ -6,6 +6,7 @@ comes back to find a site gone, must therefore open the sum that it already had.
 
 from pathlib import Path
 
+from hyperderm.errors import RunError
 from hyperderm.secure_aggregation.protocol import WithBytes
 from hyperderm.storage.file_format import FileFormat
 from hyperderm.wire.faults import Fault
@@ -38,6 +39,8 @@ def keep_survey(path: Path, aggregate: Aggregate, cohort: Cohort, link: Link) ->
 def recall_survey(path: Path, broadcast: Broadcast, link: Link) -> tuple[Aggregate, Cohort]:
     kept, vectors = _FORMAT.read(path)
     aggregate = Aggregate(broadcast)
+    if any(len(vectors[name]) != len(zeros) for name, zeros in aggregate.vectors.items()):
+        raise RunError("that sum is of another request")
     aggregate.vectors, aggregate.contributors, aggregate.faults = vectors, kept.public, kept.faults
     link.bytes_up |= kept.bytes_up
     return aggregate, kept.cohort

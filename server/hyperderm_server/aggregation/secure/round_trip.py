@@ -15,7 +15,7 @@ def round_trip(link: Link, steps: Mapping[str, Step]) -> dict[str, Reply | Fault
     if not steps:
         return {}
     headers = {site: to_header(step) for site, step in steps.items()}
-    replies = link.deliver(link.address(headers, bundle({}), MessageType.QUERY))
+    replies = link.deliver(link.address(headers, lambda site: bundle({}), MessageType.QUERY))
     return {site: reply_in(answer) for site, answer in link.read(replies)}
 
 
