@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from filelock import FileLock
 
 from hyperderm.network import Backbone, Network
 from hyperderm.network.encoder import Encoder
@@ -44,10 +45,10 @@ class Loader:
                 raise SiteFault(Fault.NO_WEIGHTS)
             if digest_of(arrays[name]) != file.name:
                 raise SiteFault(Fault.BAD_REQUEST)
-            self._folder.mkdir(parents=True, exist_ok=True)
-            for earlier in set(self._folder.glob("[0-9a-f]" * 32)) - set(files.values()):
-                earlier.unlink(missing_ok=True)
-            write_atomically(file, arrays[name].tobytes())
+            with FileLock(self._folder / "lock"):  # simulated sites share the folder
+                for earlier in set(self._folder.glob("[0-9a-f]" * 32)) - set(files.values()):
+                    earlier.unlink()
+                write_atomically(file, arrays[name].tobytes())
 
     def encoder(self, request: Request) -> Encoder:
         """Of the backbone as the run starts with it."""

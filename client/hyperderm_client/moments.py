@@ -76,8 +76,8 @@ def _numbered(encoder: Encoder, samples: Sequence[Sample]) -> Iterator[tuple[sli
         start += len(features)
 
 
-def _beyond_chance(sums: Tensor, squares: NDArray[np.float64], sizes: NDArray[np.intp]) -> Tensor:
-    """Each site's mean residual times the root of its size, shrunk to 0 where chance explains it."""
+def _beyond_chance(sums: Tensor, squares: NDArray[np.number], sizes: NDArray[np.intp]) -> Tensor:
+    """Each site's mean residual times the root of its size, less what chance explains."""
     by_chance = _CHANCE_MARGIN * torch.from_numpy(squares)
     real = (1 - by_chance / sums.square().sum(dim=1).clamp_min(1e-30)).relu()
     return sums * (real / torch.from_numpy(sizes)).sqrt()[:, None]

@@ -26,9 +26,9 @@ _FORMAT = FileFormat("ledger", 1, _Entry)
 def subject_of(request: AnyRequest, arrays: Arrays) -> str:
     """What an answer is about. It takes in as little as it can, so that little can disguise it.
 
-    All surveys are one subject, and so are all scatters. A score is about a split and the weights; an
-    update is about the weights and the random draw. The run's name, the scales and the other
-    settings do not count.
+    All surveys are one subject, and so are all scatters. A score is about a split and the
+    weights; an update is about the weights and the random draw. The run's name, the scales and the
+    other settings do not count.
     """
     if isinstance(request, Survey | Scatter):
         return request.kind

@@ -1,6 +1,5 @@
 """One round of local training: Hu's Algorithm 2, for every head and strategy."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -58,7 +57,7 @@ class Trainer:
         """This also seeds the training that follows."""
         torch.manual_seed(seed)
         drawn = draw_images(self._rates[labels], np.random.default_rng(seed))
-        count = math.ceil(len(drawn) / self.recipe.batch_size)
+        count = self.recipe.steps_for(len(drawn))
         ramp = warm_up(0 if self.optimizer.state else self.recipe.warm_up_steps, count)
         batches = np.array_split(drawn, count) if count else []  # even, with no lone image left
         return Steps(batches, ramp.tolist(), effective_steps(self.recipe, ramp))

@@ -44,7 +44,8 @@ _IMAGES_IN_A_STEP = 1024
 def evaluate_file(model: Path, settings: Settings, by: Sequence[str] = ()) -> Evaluation:
     """Score a model file or a run folder on the test rows of `settings.data`."""
     card, network = read_model(model)
-    frame, device = Frame.of(card.architecture), choose_device(settings)
+    choose_device(settings)  # a wrong one is refused before any image is read
+    frame = Frame.of(card.architecture)
     history = history_of([model])
     dataset = load_dataset(
         settings,

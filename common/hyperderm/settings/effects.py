@@ -28,6 +28,12 @@ def idle_settings(
             settings.backbone_lr > 0,
             "with backbone_lr=0; --config finetune trains the backbone",
         ),
+        (["local_steps"], not settings.backbone_lr, "with a backbone_lr above 0"),
+        (
+            ["batch_size"],
+            bool(settings.backbone_lr) or not settings.local_steps,
+            "with a frozen backbone, unless local_steps=null",
+        ),
         (["decay_factor", "decay_rounds"], decays, "without schedule=step or schedule=plateau"),
         (["warm_start_steps"], settings.warm_start, "with warm_start=false"),
         (["weights"], not settings.start_from, "with start_from"),

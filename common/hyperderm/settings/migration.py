@@ -29,13 +29,14 @@ FOLDED = {
 
 FORMAT_1_ARCHITECTURE = {"canonical_pose": False, "directions": 0}
 """What a file of that format means by lacking these keys."""
+_FORMAT_1_RECIPE = FORMAT_1_ARCHITECTURE | {"site_blind": False, "local_steps": None}
 
 
 def with_successors(values: Mapping[str, Any]) -> dict[str, Any]:
     """`freeze_depthwise` decides, since a checkpoint's weights are ordered by what is frozen."""
     is_plain = {"plain_training": True} if _holds(values, "freeze_depthwise", False) else {}
     is_whole_format_1 = {*_SHORTCUTS, "features", "rounds"} <= values.keys()
-    as_then = FORMAT_1_ARCHITECTURE | {"site_blind": False} if is_whole_format_1 else {}
+    as_then = _FORMAT_1_RECIPE if is_whole_format_1 else {}
     return {**is_plain, **as_then, **values}
 
 

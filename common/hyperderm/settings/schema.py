@@ -5,6 +5,7 @@ Users see one flat set of keys. The classes group them by who needs them: a mode
 download. A plug-in declares keys of its own, which are held beside these as pydantic's extras.
 """
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -171,7 +172,7 @@ class Recipe(Architecture):
     """Seeds initial weights, the choice of sites, batches and augmentation."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """The sites' optimizer."""
-    lr: float = Field(3e-3, gt=0, le=10)
+    lr: float = Field(2e-3, gt=0, le=10)
     """Learning rate of the head."""
     backbone_lr: float = Field(0.0, ge=0, le=10)
     """Learning rate of the backbone. 0 freezes it, and its features are cached."""
@@ -179,7 +180,10 @@ class Recipe(Architecture):
     """Of `sgd`."""
     keep_optimizer: bool = True
     """Sites keep their optimizer's state between rounds. A centralized run always does."""
-    batch_size: int = Field(64, ge=1, le=4096)
+    local_steps: int | None = Field(16, ge=1, le=100_000)
+    """With a frozen backbone, the steps that every site takes in a round, in place of
+    `batch_size`. A small site then has small batches, and its say does not shrink twice."""
+    batch_size: int = Field(32, ge=1, le=4096)
     """Images in a step."""
     local_epochs: float = Field(0.6, ge=0, le=100)
     """Images drawn in a round, as a multiple of the training images."""
@@ -213,6 +217,12 @@ class Recipe(Architecture):
     def scores_in_bfloat16(self) -> bool:
         """Where a CPU has the instructions. A trained backbone always scores in float32."""
         return self.mixed_precision and not self.backbone_lr
+
+    def steps_for(self, images: int) -> int:
+        """In a round that draws so many."""
+        if self.local_steps and not self.backbone_lr:
+            return min(images, self.local_steps)
+        return math.ceil(images / self.batch_size)
 
     @property
     def train_crop(self) -> float:

@@ -24,7 +24,8 @@ from hyperderm.wire.schema import Schema, VectorForm
 VERSION = version("hyperderm")
 FEWEST_IMAGES_FOR_PUBLIC_SCORES = 20
 _LARGEST_SCATTER = 2**14  # for one image, in squared standard deviations
-_DIGEST = r"^[0-9a-f]{32}$"
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
 class Request(Checked):
@@ -40,7 +41,7 @@ class Request(Checked):
     """The most sites whose answers will be summed."""
     schema_digest: str | None = None
     """Of the server's schema for the answer. A site whose own differs gives none."""
-    fixed: dict[Literal["backbone", "constants"], Annotated[str, Field(pattern=_DIGEST)]] = {}
+    fixed: dict[Literal["backbone", "constants"], Digest] = Field(default_factory=dict)
     """The digests of the weights that no round changes. Each is sent to a site only once."""
 
 

@@ -42,15 +42,14 @@ class Link:
         nodes = self.roster()
         ttl = (self._deadline_s + _GRACE_S) * (len(headers) if self.one_machine else 1)
         self._offline = [site for site in headers if site not in nodes]
-        self._addressed = {
-            site: Message(
-                to_content({**header, "site": site}, arrays(site)),
-                nodes[site],
-                message_type,
-                ttl=ttl,
-            )
+        contents = {
+            site: to_content({**header, "site": site}, arrays(site))
             for site, header in headers.items()
             if site in nodes
+        }
+        self._addressed = {
+            site: Message(content, nodes[site], message_type, ttl=ttl)
+            for site, content in contents.items()
         }
         return list(self._addressed.values())
 

@@ -32,7 +32,7 @@ def lr_factor(settings: Settings, round_number: int, plateau: Plateau) -> float:
     done = round_number - 1
     factor = {
         "constant": 1.0,
-        "cosine": (1 + math.cos(math.pi * done / settings.training_rounds)) / 2,
+        "cosine": (1 + math.cos(math.pi * done / settings.rounds)) / 2,
         "step": settings.decay_factor ** (done // settings.decay_rounds),
         "plateau": settings.decay_factor**plateau.drops,
     }[settings.schedule]

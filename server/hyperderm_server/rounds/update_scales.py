@@ -35,7 +35,7 @@ def update_scales(
     if set(sites) <= set(run_state.surveyed):
         total = min(total, math.ceil(images_in_a_round(settings, run_state)) + len(sites))
 
-    most_steps = max(1, math.ceil(min(max(most.values()), total) / settings.batch_size))
+    most_steps = max(1, settings.steps_for(min(max(most.values()), total)))
     step = max(settings.lr, settings.backbone_lr) * lr_factor
     is_narrow = (
         settings.optimizer == "adam" and len(run_state.sizes) > 1 and not strategy.needs_each_update

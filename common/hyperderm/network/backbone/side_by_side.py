@@ -24,13 +24,9 @@ class SideBySide(nn.Module):
         self.register_buffer("stds", torch.tensor(stds)[:, :, None, None])
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        stages = [
-            stage
-            for number, model in enumerate(self.models)
-            for stage in as_stages(
-                model, model((pictures - self.means[number]) / self.stds[number])
-            )
-        ]
+        stages = []
+        for number, model in enumerate(self.models):
+            stages += as_stages(model, model((pictures - self.means[number]) / self.stds[number]))
         return sorted(stages, key=lambda stage: -stage.shape[2:].numel())
 
 

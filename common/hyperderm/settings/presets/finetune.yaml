@@ -8,6 +8,5 @@ hidden_units: 0
 lr: 3e-4
 backbone_lr: 4e-4
 keep_optimizer: false
-batch_size: 32
 local_epochs: 0.5
 rounds: 10

@@ -34,7 +34,7 @@ class Nodes:
         known = {node for node, said in self._known.items() if said is not Fault.OFFLINE}
         if new := {str(node): node for node in online - known}:
             link = Link(self._grid, lambda: new, _IDENTIFY_S, one_machine=False, poll_s=POLL_S)
-            asked = link.address({key: {} for key in new}, bundle({}), IDENTIFY)
+            asked = link.address({key: {} for key in new}, lambda site: bundle({}), IDENTIFY)
             for key, answer in link.read(link.deliver(asked)):
                 self._known[new[key]] = answer if isinstance(answer, Fault) else _identity(answer)
             online &= self.ids()  # A killed node is listed for a minute.
