@@ -18,13 +18,14 @@ from hyperderm.data.images.blemishes import Blemish
 from hyperderm.data.splits.lots import lot_of
 from hyperderm.network import Backbone, Batch
 from hyperderm.network.flat import Flat, digest_of
+from hyperderm.progress import advance
 from hyperderm.settings import Machine
 from hyperderm.system.compute import frozen_precision, lanes_for, one_thread
 from hyperderm.system.streams import batches, map_ahead
 
 _PIXELS_IN_A_BATCH = {"cpu": 2**18, "mps": 2**21, "cuda": 2**22}  # a CPU is fastest in its cache
 _MOST_IN_A_BATCH = {"cpu": 8, "mps": 64, "cuda": 64}
-_CHUNK = 1024
+_CHUNK, _KEPT_AT_A_TIME = 1024, 128
 
 
 class Encodings(NamedTuple):
@@ -43,8 +44,8 @@ def batch_size_for(frame: Frame, device: torch.device) -> int:
 class Encoder:
     """An image's row has the same bits whichever images it is computed with.
 
-    Every batch has one size and one thread, and an image has its own place in a batch. So a run
-    gives the same result with a cache that is empty, full, or filled by other runs.
+    Every batch has one size and one thread, and where the place in a batch changes the rounding,
+    each image has its own. So a cache that is empty, full or filled by other runs gives one result.
     """
 
     def __init__(self, backbone: Backbone, machine: Machine) -> None:
@@ -54,13 +55,14 @@ class Encoder:
         self._size = batch_size_for(self._frame, self._device)
         self._lanes = lanes_for(self._device, machine)
         self._cache_key: str | None = None
+        self._place_matters = False
 
     @classmethod
     def frozen(cls, backbone: Backbone, machine: Machine, *, bfloat16: bool) -> Self:
         """For the weights that `backbone` has now, on the device where it is."""
         encoder = cls(copy(backbone), machine)
         encoder.backbone.settle(frozen_precision(encoder._device, bfloat16))
-        encoder._cache_key = encoder._fingerprint()
+        encoder._try_out()
         return encoder
 
     @property
@@ -71,30 +73,43 @@ class Encoder:
         self, samples: Sequence[Sample], blemish: Blemish | None = None
     ) -> Iterator[Encodings]:
         """In order, a chunk at a time."""
-        for chunk in batches(samples, _CHUNK):
+        for start in range(0, len(samples), _CHUNK):
+            chunk = samples[start : start + _CHUNK]
             names = [sample.digest + (blemish.__name__ if blemish else "") for sample in chunk]
-            rows = self._rows(dict(zip(names, chunk, strict=True)), blemish)
+            wanted = dict(zip(names, chunk, strict=True))
+            rows = self._recall(list(wanted))
+            missing = {name: sample for name, sample in wanted.items() if name not in rows}
+            for computed in batches(self._compute(missing, blemish), _KEPT_AT_A_TIME):
+                self._keep(dict(computed))
+                rows.update(computed)
+                if self.is_frozen and not blemish:
+                    done = start + len(chunk) - len(wanted) + len(rows)
+                    advance("Computing features", done, len(samples))
             table = np.stack([rows[name] for name in names])
             yield Encodings(table[:, : self.width], table[:, self.width :])
 
-    def _rows(self, wanted: dict[str, Sample], blemish: Blemish | None) -> Rows:
+    def _recall(self, names: list[str]) -> Rows:
         if not self._cache_key:
-            return self._compute(wanted, blemish)
+            return {}
         with open_feature_cache(self._cache_key) as kept:
-            rows = kept.get(list(wanted))
-        if missing := {name: sample for name, sample in wanted.items() if name not in rows}:
-            computed = self._compute(missing, blemish)
-            with open_feature_cache(self._cache_key) as kept:
-                kept.add(computed)
-            rows |= computed
-        return rows
+            return kept.get(names)
 
-    def _compute(self, wanted: dict[str, Sample], blemish: Blemish | None) -> Rows:
+    def _keep(self, rows: Rows) -> None:
+        if self._cache_key:
+            with open_feature_cache(self._cache_key) as kept:
+                kept.add(rows)
+
+    def _compute(
+        self, wanted: dict[str, Sample], blemish: Blemish | None
+    ) -> Iterator[tuple[str, NDArray[np.float32]]]:
+        if not wanted:
+            return
         names, pictures = list(wanted), Pictures(list(wanted.values()), self._frame)
         lots = [lot_of(name, "encoding") for name in names]
         by_place: list[list[int]] = [[] for _ in range(self._size)]
         for number, lot in enumerate(lots):
-            by_place[int(lot * self._size)].append(number)
+            place = int(lot * self._size) if self._place_matters else number % self._size
+            by_place[place].append(number)
 
         def compute(numbers: Sequence[int | None]) -> Rows:
             pixels = pictures.take([number or 0 for number in numbers])
@@ -106,22 +121,24 @@ class Encoder:
             return {names[number]: rows[place] for place, number in taken}
 
         with one_thread():
-            done = map_ahead(compute, zip_longest(*by_place), self._lanes, 2 * self._lanes)
-            return {name: row for rows in done for name, row in rows.items()}
+            for rows in map_ahead(compute, zip_longest(*by_place), self._lanes, 2 * self._lanes):
+                yield from rows.items()
 
     @torch.no_grad()
     def _run(self, pixels: Pixels) -> NDArray[np.float32]:
         maps, features = self.backbone(Batch.of(pixels, self._device))
         return torch.cat([features, channel_means(maps.stages)], dim=1).cpu().numpy()
 
-    def _fingerprint(self) -> str:
-        """The weights, the decoding, and the very bits that a trial batch gives.
+    def _try_out(self) -> None:
+        """The cache's key is of the weights, the decoding, and the very bits of a trial batch.
 
         Those change with the precision, the processor, a library's version or a plug-in's code.
         """
-        trial = np.random.default_rng(0).integers(256, size=(self._size, *self._frame.shape))
+        shape = (self._size, *self._frame.shape)
+        trial = np.random.default_rng(0).integers(256, size=shape).astype(np.uint8)
         with one_thread():
-            bits = self._run(trial.astype(np.uint8))
+            bits, shifted = self._run(trial), self._run(np.roll(trial, 1, axis=0))
+        self._place_matters = not np.array_equal(np.roll(bits, 1, axis=0), shifted)
         weights, posed = Flat.of(self.backbone).read(), self.backbone.architecture.canonical_pose
         described = f"{digest_of(weights)} {cache.VERSION} {self._frame} {posed}"
-        return sha256(described.encode() + bits.tobytes()).hexdigest()[:32]
+        self._cache_key = sha256(described.encode() + bits.tobytes()).hexdigest()[:32]

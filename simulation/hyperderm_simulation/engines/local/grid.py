@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from queue import SimpleQueue
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from flwr.serverapp import Grid
 
 from hyperderm import plugins
 from hyperderm.flower.identity import SUPERLINK_NODE_ID, Run, set_message_id, standalone_run
+from hyperderm_simulation.engines.local.joint_progress import JointProgress
 from hyperderm_simulation.engines.local.site_process import SiteProcess
 from hyperderm_simulation.sites import SimulatedSites
 
@@ -30,6 +32,8 @@ class LocalGrid(Grid):
             self._idle.put(process)
         self._turns = ThreadPoolExecutor(sites.working_at_once)
         self._replies: dict[str, Future[Message]] = {}
+        sizes = (len(sites.samples[name]) for name in sites.names)
+        self._progress = JointProgress(dict(zip(self._nodes, sizes, strict=True)))
 
     def close(self) -> None:
         for process in self._processes:
@@ -60,6 +64,7 @@ class LocalGrid(Grid):
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         messages = list(messages)
+        self._progress.begin(message.metadata.dst_node_id for message in messages)
         # Nodes are numbered from the largest site down, and starting with those ends soonest.
         for message in sorted(messages, key=lambda each: each.metadata.dst_node_id):
             set_message_id(message, message_id := uuid4().hex)
@@ -78,8 +83,9 @@ class LocalGrid(Grid):
         return self.pull_messages(message_ids)
 
     def _take_turn(self, message: Message) -> Message:
-        process = self._idle.get()
+        process, node = self._idle.get(), message.metadata.dst_node_id
         try:
-            return process.answer(message, self._deadline_s)
+            return process.answer(message, self._deadline_s, partial(self._progress.note, node))
         finally:
+            self._progress.finish(node)
             self._idle.put(process)

@@ -11,6 +11,7 @@ import pickle
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -19,7 +20,7 @@ from typing import Any
 from flwr.app import ArrayRecord, Error, Message
 
 from hyperderm import plugins
-from hyperderm.progress import log
+from hyperderm.progress import Progress, log
 from hyperderm.run.folder import RunFolder
 from hyperderm.wire.faults import Fault
 from hyperderm_simulation.engines.local import forking
@@ -41,7 +42,9 @@ class SiteProcess:
         self._stopped = False
         self._start()
 
-    def answer(self, message: Message, deadline_s: float) -> Message:
+    def answer(
+        self, message: Message, deadline_s: float, on_progress: Callable[[Progress], None]
+    ) -> Message:
         if not self._process.is_alive():
             self._start()
         overrun = threading.Timer(deadline_s, self._process.kill)
@@ -51,7 +54,9 @@ class SiteProcess:
             arrays = message.content.pop("arrays")
             _send(self._socket, (message, None if arrays is self._held else arrays))
             self._held = arrays
-            reply: Message = _receive(self._socket)
+            while isinstance(reply := _receive(self._socket), Progress):
+                on_progress(reply)
+                _send(self._socket, None)
         except _HUNG_UP:
             self.wait()
             overrun.join(0.1)
@@ -59,6 +64,7 @@ class SiteProcess:
             return Message(Error(fault.value), reply_to=message)
         finally:
             overrun.cancel()
+        assert isinstance(reply, Message)
         return reply
 
     def stop(self) -> None:
@@ -88,13 +94,28 @@ class _SitesLog(logging.FileHandler):
             super().emit(record)
 
 
+class _ProgressToParent(logging.Handler):
+    def __init__(self, connection: socket.socket) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if progress := getattr(record, "progress", None):
+            _send(self._connection, progress)
+            _receive(self._connection)  # so that the ends still take turns
+
+
 def _serve(
     connection: socket.socket, run_path: Path, packed_plugins: bytes, environment: dict[str, str]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.update(environment)  # the forking process may be older than the parent's values
-    log.addHandler(_SitesLog(RunFolder(run_path).sites_log, delay=True))
+    errors = _SitesLog(RunFolder(run_path).sites_log, delay=True)
+    errors.setLevel(logging.WARNING)
+    log.addHandler(errors)
+    log.addHandler(_ProgressToParent(connection))
+    log.setLevel(logging.DEBUG)
     plugins.unpack(packed_plugins)
     connection.settimeout(None)
     context, held = context_for(run_path), ArrayRecord()
