@@ -15,6 +15,7 @@ from hyperderm.network.inference import class_numbers
 from hyperderm.settings import Architecture
 from hyperderm.storage.model_file import ModelCard, TrainedModel
 from hyperderm.taxonomy import Taxonomy
+from hyperderm.training.sampling import prior_shifts
 from hyperderm.wire.faults import Fault, SiteFault
 from hyperderm.wire.packet import Arrays, Packet
 from hyperderm.wire.requests import (
@@ -104,7 +105,8 @@ class Site:
         known = [i for i, sample in enumerate(samples) if sample.label in request.class_counts]
         scored, calibration = [samples[i] for i in known], request.calibration
         labels = class_numbers(scored, taxonomy)
-        probabilities = calibration.probabilities(logits[known])
+        shifts = self._prior_shifts(request, scored) if request.split == "val" else 0
+        probabilities = calibration.probabilities(logits[known] + shifts)
         counts = tally(labels, logits[known], probabilities, taxonomy)
         if request.split == "test":
             adviser = Adviser(calibration, taxonomy)
@@ -120,6 +122,14 @@ class Site:
             Answer(counts),
             **(shown if len(known) >= FEWEST_IMAGES_FOR_PUBLIC_SCORES else {}),
         )
+
+    def _prior_shifts(self, request: Score, samples: Sequence[Sample]) -> NDArray[np.float64]:
+        """So that validation does not choose the round that best recognizes the sites."""
+        training = self._trainable_samples(request)
+        labels = class_numbers(training, request.model_taxonomy)
+        labelled = [(sample.site, label) for sample, label in zip(training, labels, strict=True)]
+        counts = list(request.class_counts.values())
+        return prior_shifts(request.recipe, counts, labelled, [sample.site for sample in samples])
 
     def _calibrate(self, request: Calibrate, arrays: Arrays) -> Packet:
         scorer, _ = self._load(request, arrays)

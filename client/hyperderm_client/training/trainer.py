@@ -16,7 +16,7 @@ from hyperderm.network.network import trainable
 from hyperderm.settings import Recipe
 from hyperderm.strategies import LocalRound, Strategy
 from hyperderm.system.compute import autocast, low_precision
-from hyperderm.training.sampling import draw_images, draw_rates, site_adjustment
+from hyperderm.training.sampling import draw_images, draw_rates, logit_adjustment, prior_shifts
 from hyperderm_client.training.augmentation import AUGMENTATIONS
 from hyperderm_client.training.optimizers import create_optimizer, effective_steps, warm_up
 
@@ -106,12 +106,10 @@ class Trainer:
         return project
 
     def _adjustments(self, samples: Sequence[Sample], labels: NDArray[np.intp]) -> Tensor:
-        """Images x classes. A centralized run holds the images of several sites."""
-        names, sites = np.unique([sample.site for sample in samples], return_inverse=True)
-        counts = np.zeros((len(names), len(self._class_counts)), np.intp)
-        np.add.at(counts, (sites, labels), 1)
-        by_site = np.array([site_adjustment(self.recipe, self._class_counts, n) for n in counts])
-        return torch.from_numpy(by_site[sites]).float().to(self.device)
+        """Images x classes."""
+        recipe, counts, sites = self.recipe, self._class_counts, [each.site for each in samples]
+        shifts = prior_shifts(recipe, counts, list(zip(sites, labels, strict=True)), sites)
+        return torch.from_numpy(logit_adjustment(recipe, counts) + shifts).float().to(self.device)
 
     def _learn_statistics(self, images: int) -> None:
         for layer in self._batch_norms:

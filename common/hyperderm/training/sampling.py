@@ -1,5 +1,6 @@
 """How often images are drawn. Every site derives the same rates from the global class counts."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,19 +31,26 @@ def logit_adjustment(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.
     return np.log(drawn_prior(recipe, class_counts)) * recipe.adjust_logits
 
 
-def site_adjustment(
-    recipe: Recipe, class_counts: Sequence[int], own_counts: NDArray[np.intp]
+def prior_shifts(
+    recipe: Recipe,
+    class_counts: Sequence[int],
+    training: Sequence[tuple[str, int]],
+    sites: Sequence[str],
 ) -> NDArray[np.float64]:
-    """`logit_adjustment` for the images of one site.
+    """For each of `sites`, what turns logits under the federation's prior into those under its own.
 
-    With the site's own prior in the loss, telling the sites apart gains the network nothing.
+    `training` has the site and the class of each training image: a centralized run holds several
+    sites. Under their own priors, telling the sites apart gains the network nothing.
     """
-    adjustment = logit_adjustment(recipe, class_counts)
-    if not recipe.site_blind:
-        return adjustment
-    own = draw_rates(recipe, class_counts) * own_counts
-    ratios = own / own.sum() / drawn_prior(recipe, class_counts)
-    return np.asarray(adjustment + np.log(_POOLED_SHARE + (1 - _POOLED_SHARE) * ratios))
+    shifts = defaultdict[str, NDArray[np.float64]](lambda: np.zeros(len(class_counts)))
+    counts = defaultdict[str, NDArray[np.float64]](lambda: np.zeros(len(class_counts)))
+    for site, label in training if recipe.site_blind else ():
+        counts[site][label] += 1
+    for site, own in counts.items():
+        drawn = draw_rates(recipe, class_counts) * own
+        ratios = drawn / drawn.sum() / drawn_prior(recipe, class_counts)
+        shifts[site] = np.log(_POOLED_SHARE + (1 - _POOLED_SHARE) * ratios)
+    return np.array([shifts[site] for site in sites]).reshape(-1, len(class_counts))
 
 
 def draw_images(expected: NDArray[np.float64], random: np.random.Generator) -> NDArray[np.intp]:
