@@ -58,6 +58,8 @@ def test_the_file_describes_itself(calibrated_run, exported):
     assert json.loads(said["calibration"])["referral"]["value"] == referral.threshold
     assert said["notice"].startswith("Research use only")
     assert f"{referral.sensitivity:.1%} on {referral.urgent_lesions} malignant" in said["notice"]
+    card = exported.with_name(f"{exported.name}.md").read_text()
+    assert "library_name: onnx" in card and f"of {referral.urgent_lesions} malignant" in card
 
 
 @pytest.mark.parametrize("out", ["model.safetensors", "model.onnx", "nowhere/new.onnx"])

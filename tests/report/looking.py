@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-DESKTOP, PHONE = 1200, 390
+DESKTOP, SMALL_DESKTOP, PHONE = 1200, 930, 390
 SMALLEST_PIXELS = 9
 
 _CUT_OFF = """() => [...document.querySelectorAll("th, td")].filter(cell => {
@@ -25,7 +25,7 @@ def check_page(browser, report, scratch):
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(report.as_uri(), timeout=120_000)
-    for width in (DESKTOP, PHONE):
+    for width in (DESKTOP, SMALL_DESKTOP, PHONE):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate(_CUT_OFF) == []

@@ -13,10 +13,11 @@ from hyperderm.metrics.evaluation import evaluate
 from hyperderm.network.geometry import ball_distances
 from hyperderm.report import write_report, write_site_report
 from hyperderm.report.flattening import flatten
+from hyperderm.report.misses import Misses
 from hyperderm.run.folder import RunFolder
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_cli.main import app
-from prediction.models import TREE
+from prediction.models import TREE, untrained
 from report.fabricated import as_a_real_server_has_it, fabricate, sample, tree_of, untrained_model
 from support import tiny
 
@@ -62,11 +63,9 @@ def clinics(tmp_path_factory):
 
 def test_it_leads_with_each_sites_rates_and_names_the_one_that_misses(clinics):
     opening = text_of(clinics.report.read_text()).partition("All sites together")[0]
-    assert "referred 40 to 100% of the malignant lesions" in opening
-    assert (
-        "at screening, where it referred 40% of 10 malignant lesions (95% interval 12 to 74%)"
-        in opening
-    )
+    assert "referred between 40% and 100% of the malignant lesions" in opening
+    assert "referred 40% of 10 malignant lesions (95% interval 12 to 74%) at screening" in opening
+    assert "unreferred 40% of 25 other lesions (95% interval 21 to 61%) at hospital" in opening
     assert "hospital 45 test images 100% 20 of 20 83 to 100% 40% 10 of 25 21 to 61%" in opening
     assert "80%" not in opening
 
@@ -78,6 +77,27 @@ def test_it_says_which_melanomas_were_missed_and_why_recall_is_lower(clinics):
     assert "Melanoma 20% 6 of 30 8 to 39% nevus (5), benign keratosis (1) screening (6)" in text
     assert "80% of the lesions were referred, and 50% of the images were named correctly" in text
     assert not re.search(r"\b(mel|nv|bkl|akiec|[Nn]ode)\b", text)
+
+
+def test_a_release_that_kept_no_lesions_by_class_gets_shares_and_no_made_up_count(tmp_path):
+    samples, logits = two_clinics()
+    twice = samples * 2, np.concatenate([logits] * 2)
+    run = fabricate(tmp_path, TREE, ["hospital", "screening"], answers=twice, method="linear")
+    stored = run.result().model_dump_json(exclude={"trust": {"classes"}})
+    run.result_file.write_text(stored)
+    run.evaluation_file.unlink()
+    text = text_of(page_of(run))
+    assert "Melanoma: 20% of the lesions went unreferred" in text
+    assert "30 of 60" in text and "12 of 60" not in text
+    assert "hyperderm evaluate RUN" in text
+
+
+def test_with_no_referral_flag_the_misnamed_melanomas_are_still_counted():
+    card = untrained(fitted=False).card
+    misses = Misses(card, [evaluate(card, *two_clinics())] * 2)
+    assert misses.headline() == ["Melanoma: 30 of 60 images got another name."]
+    [table] = misses.section().blocks
+    assert table.rows[0].cells[1].text == "nevus (28), benign keratosis (2)"
 
 
 def test_training_counts_and_the_chosen_round_are_told_as_such(clinics):

@@ -14,8 +14,10 @@ from hyperderm.report.wording import (
     amount,
     class_heading,
     commonest,
+    counted,
     percent,
     percent_span,
+    small_percent,
 )
 from hyperderm.storage.model_file import ModelCard
 
@@ -43,13 +45,14 @@ class Misses:
         self._folds, self._knows_lesions = len(folds), True
         for found in folds:
             self._add(found, urgent, fates)
-        melanoma = card.taxonomy.resolve("melanoma")
-        order = sorted(fates, key=lambda name: (name != melanoma, -fates[name].lesions))
-        self._fates = {name: fates[name] for name in order}
+        self._has_flag = bool(card.calibration.referral) and all(f.trust.referral for f in folds)
+
+        def by_concern(name: str) -> tuple[bool, float]:
+            return "melanoma" not in card.taxonomy.in_words(name).lower(), -fates[name].lesions
+
+        self._fates = {name: fates[name] for name in sorted(fates, key=by_concern)}
 
     def _add(self, found: Evaluation, urgent: list[str], fates: dict[str, _Fate]) -> None:
-        if not (referral := found.trust.referral):
-            return
         classes = found.trust.classes
         for (name, scores), row in zip(classes.items(), found.confusion, strict=True):
             if name in urgent and scores.images:
@@ -61,20 +64,27 @@ class Misses:
                     fate.missed_for[answer] += lesions
                 for site, there in found.by.get("site", {}).items():
                     fate.missed_at[site] += _missed(there, name)
-        # A run of format 1 kept each class's share of lesions, but not their number.
-        lesions = sum(classes[name].lesions for name in urgent if name in classes)
-        self._knows_lesions &= round(lesions) <= referral.urgent_lesions
+        if referral := found.trust.referral:
+            # A run of format 1 kept each class's share of lesions, but not their number.
+            lesions = sum(classes[name].lesions for name in urgent if name in classes)
+            self._knows_lesions &= round(lesions) <= referral.urgent_lesions
 
     def headline(self) -> list[str]:
         """A sentence on melanoma, or else on the commonest urgent class, if any was tested."""
-        return [self._sentence(name, fate) for name, fate in list(self._fates.items())[:1]]
+        tell = self._unreferred if self._has_flag else self._misnamed
+        return [tell(name, fate) for name, fate in list(self._fates.items())[:1]]
 
     def section(self) -> Section:
         branch = self._calibration.urgent_branch
         title = "Missed cancers" if branch == "malignant" else f"Missed {branch} lesions"
         return Section(title, list(self._blocks()) if self._fates else [])
 
-    def _sentence(self, name: str, fate: _Fate) -> str:
+    def _misnamed(self, name: str, fate: _Fate) -> str:
+        wrong = fate.answers.total() - fate.answers[name]
+        count = f"{wrong:,} of {counted(fate.answers.total(), 'image')}"
+        return f"{class_heading(self._taxonomy, name)}: {count} got another name."
+
+    def _unreferred(self, name: str, fate: _Fate) -> str:
         share = percent(fate.missed / fate.lesions)
         count = f"{amount(fate.missed)} of {amount(fate.lesions)} lesions"
         said = f"{class_heading(self._taxonomy, name)}: "
@@ -87,10 +97,16 @@ class Misses:
         return " ".join(told)
 
     def _blocks(self) -> Iterator[Block]:
+        if self._has_flag:
+            yield self._flag_against_name()
+            yield self._unreferred_table()
+        yield self._misnamed_table()
+
+    def _flag_against_name(self) -> str:
         name, fate = next(iter(self._fates.items()))
         words, threshold = self._taxonomy.in_words(name), self._calibration.referral
-        level = f"{100 * threshold.value:.2g}%" if threshold and self._folds == 1 else "a threshold"
-        yield (
+        level = small_percent(threshold.value) if threshold and self._folds == 1 else "a threshold"
+        return (
             "The model gives each image a flag and a name, and they are scored apart. It refers an "
             f"image once the {self._calibration.urgent_branch} classes together reach {level} in "
             "probability, even if another class is likelier. The name must be the exact class. So "
@@ -99,8 +115,6 @@ class Misses:
             f"{percent(fate.answers[name] / fate.answers.total())} of the images were named "
             "correctly, which is its recall."
         )
-        yield self._unreferred_table()
-        yield self._misnamed_table()
 
     def _unreferred_table(self) -> Table:
         rows, fates = [], self._fates.values()
@@ -129,7 +143,7 @@ class Misses:
             ]
             rows.append(Row(class_heading(self._taxonomy, name), cells))
         headings = ["Truth", "Images named wrongly", "Taken for"]
-        return Table("Named wrongly, whether referred or not", headings, rows)
+        return Table("Named wrongly" + ", whether referred or not" * self._has_flag, headings, rows)
 
 
 def _missed(found: Assessment, name: str) -> float:

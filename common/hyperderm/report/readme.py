@@ -21,6 +21,7 @@ from hyperderm.report.wording import (
     method_in_words,
     percent,
     percent_span,
+    small_percent,
     span,
 )
 from hyperderm.settings.loading import is_path
@@ -162,4 +163,4 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters["text"] = _as_text
+_TEMPLATES.filters |= {"text": _as_text, "percent": small_percent}

@@ -88,24 +88,21 @@ def outcome(found: Assessment) -> str:
 
 
 def outcome_by_site(sites: Mapping[str, Assessment]) -> str:
-    """The range over the sites, and the one that misses most. Empty with nothing to range over."""
+    """The range over the sites, and where it was worst. Empty with nothing to range over."""
     rates = {name: found.trust.referral for name, found in sites.items() if found.trust.referral}
     caught = {name: r.sensitivity for name, r in rates.items() if r.sensitivity is not None}
-    spared = [r.specificity for r in rates.values() if r.specificity is not None]
+    spared = {name: r.specificity for name, r in rates.items() if r.specificity is not None}
     if len(caught) < 2 or not spared:
         return ""
-    worst = min(caught, key=caught.__getitem__)
-    branch, lesions = rates[worst].branch, rates[worst].urgent_lesions
-    said = (
-        f"Depending on the site, the model referred {_range([*caught.values()])} of the {branch} "
-        f"lesions, and left {_range(spared)} of the other lesions unreferred."
+    lax, wary = min(caught, key=caught.__getitem__), min(spared, key=spared.__getitem__)
+    branch, target = rates[lax].branch, percent(rates[lax].target)
+    sensitivity = _rate(sites[lax], "sensitivity", rates[lax].urgent_lesions, branch)
+    specificity = _rate(sites[wary], "specificity", rates[wary].other_lesions, "other")
+    return (
+        f"Depending on the site, the model referred {_range(caught)} of the {branch} lesions, "
+        f"where it aims for {target}, and left {_range(spared)} of the others unreferred. At "
+        f"worst, it referred {sensitivity} at {lax}, and left unreferred {specificity} at {wary}."
     )
-    if caught[worst] < rates[worst].target:
-        said += (
-            f" It fell furthest short of its aim of {percent(rates[worst].target)} at {worst}, "
-            f"where it referred {_rate(sites[worst], 'sensitivity', lesions, branch)}."
-        )
-    return said
 
 
 def balanced_accuracy(found: Assessment) -> str:
@@ -131,6 +128,6 @@ def _rate(found: Assessment, key: str, lesions: int, kind: str) -> str:
     )
 
 
-def _range(rates: list[float]) -> str:
-    low, high = min(rates), max(rates)
-    return percent(low) if percent(low) == percent(high) else percent_span((low, high))
+def _range(rates: Mapping[str, float]) -> str:
+    low, high = percent(min(rates.values())), percent(max(rates.values()))
+    return low if low == high else f"between {low} and {high}"

@@ -20,7 +20,10 @@ _POOLED_ONLY = (
     "These rates are of all sites together, and a site's own can be far from them. The server "
     "learns only sums, so each site has its rates in its own report."
 )
-_FORMAT_1 = "This run is from an earlier release. For its rates at each site, use `evaluate`."
+_FORMAT_1 = (
+    "These rates are of all sites together, as this run is from an earlier release. For each "
+    "site's own, run: hyperderm evaluate RUN RUN/images.csv"
+)
 
 
 def write_report(run: RunFolder) -> None:
@@ -46,7 +49,7 @@ def write_report(run: RunFolder) -> None:
         notice=referral.caution(found.trust),
         opening=[
             *_warnings(run, result, model.card),
-            *_rates(found, result),
+            *_rates(run, found, result),
             *misses.headline(),
             f"The model chooses among {counted(len(found.recall), 'class', 'classes')}. "
             f"{naming * bool(found.trust.referral and found.n)} {training}",
@@ -73,12 +76,12 @@ def _answer(found: Evaluation, result: Result) -> str:
     return by_site or f"{opening} model {referral.outcome(found)}."
 
 
-def _rates(found: Evaluation, result: Result) -> Iterator[Block]:
+def _rates(run: RunFolder, found: Evaluation, result: Result) -> Iterator[Block]:
     if not found.n:
         return
     if sites := found.by.get("site"):
         yield referral.rates_table("At each site", "Site", sites, found)
-    elif len(result.sites) > 1 and not found.by:
+    elif len(result.sites) > 1 and not run.evaluation_file.exists():
         yield referral.rates_table("On the test images", "", {}, found)
         yield _FORMAT_1 if result.holdings else _POOLED_ONLY
         yield from bare_scores(result)

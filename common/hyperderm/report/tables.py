@@ -9,8 +9,10 @@ from hyperderm.metrics.bootstrap import FEWEST_IN_A_CLASS
 from hyperderm.metrics.paired import Difference
 from hyperderm.report.page import Cell, Row, Table
 from hyperderm.report.wording import (
+    BALANCED_ACCURACY,
+    DISTANCES,
+    MACRO_SCORES,
     SCORE_HEADINGS,
-    SCORES_EXPLAINED,
     TOO_FEW,
     UNDEFINED,
     capitalized,
@@ -45,7 +47,7 @@ def score_table(columns: Sequence[tuple[str, Assessment]]) -> Table:
         for key, heading in (SCORE_HEADINGS | {"calibration_error": "Calibration error"}).items()
         if any(each[key] is not None for each, _ in figures)
     ]
-    caption = f"The ranges are 95% intervals. {SCORES_EXPLAINED}"
+    caption = f"The ranges are 95% intervals. {BALANCED_ACCURACY} {MACRO_SCORES} {DISTANCES}"
     return Table("Test scores", ["Score", *(name for name, _ in columns)], rows, caption)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Final
 
+import numpy as np
+
 from hyperderm.metrics.bootstrap import Interval
 from hyperderm.taxonomy import Taxonomy
 
@@ -22,11 +24,11 @@ BALANCED_ACCURACY = (
     "Balanced accuracy is the share of images that the model names correctly, with each class "
     "counting equally."
 )
-SCORES_EXPLAINED = (
-    f"{BALANCED_ACCURACY} Macro scores are means over the classes. Severity is how many levels up "
-    "the tree of diagnoses a wrong answer meets the truth. HD@k is that distance over the first k "
-    "answers for every image, and ranked HD@k orders the answers to keep it small. For these "
-    "distances lower is better."
+MACRO_SCORES = "Macro scores are means over the classes."
+DISTANCES = (
+    "Severity is how many levels up the tree of diagnoses a wrong answer meets the truth. HD@k is "
+    "that distance over the first k answers for every image, and ranked HD@k orders the answers to "
+    "keep it small. For these distances lower is better."
 )
 
 _HYPERBOLIC = "a prototype for each class in hyperbolic space"
@@ -57,6 +59,11 @@ def percent(share: float | None) -> str:
     if not 1e-6 < share < 1 - 1e-6 or 0.005 < share < 0.995:
         return f"{abs(share):.0%}"
     return f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def small_percent(share: float) -> str:
+    """To two digits, however small, as a threshold can be."""
+    return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
 
 
 def percent_span(interval: Interval | None) -> str:

@@ -18,6 +18,7 @@ from hyperderm_simulation.comparison.plan import Plan
 from hyperderm_simulation.comparison.tables import all_tables, answer, arm_name
 
 _MOST_VARIANT_CURVES = 7
+_WHAT_FOLLOWS = "The rest of this page is a closer look at the federated model."
 
 
 def write_page(folder: ComparisonFolder, plan: Plan, findings: Findings) -> None:
@@ -42,7 +43,7 @@ def write_page(folder: ComparisonFolder, plan: Plan, findings: Findings) -> None
         title="Comparison",
         answer=answer(findings),
         notice=referral.caution(found.trust),
-        opening=[*opening, *_methods(plan), *all_tables(findings)],
+        opening=[*opening, *_methods(plan), *all_tables(findings), _WHAT_FOLLOWS],
         sections=[
             _credited(misses.section(), findings, "all folds together"),
             sections.training(_histories(folder, findings), plan.settings),
@@ -60,11 +61,11 @@ def _methods(plan: Plan) -> Iterator[str]:
 
 
 def _credited(section: Section, findings: Findings, folds: str) -> Section:
-    """With a first line on which runs it shows."""
+    """With a first line on which runs it shows, if there is a choice."""
     seed = f"seed {findings.seeds[0]}" * (len(findings.seeds) > 1)
     which = ", ".join(filter(None, [findings.best.name, folds * bool(findings.folds), seed]))
-    whose = f"This is the federated model{f' ({which})' if which else ''}."
-    return Section(section.title, [whose, *section.blocks] if section.blocks else [])
+    whose = [f"From: {which}."] * bool(which and section.blocks)
+    return Section(section.title, [*whose, *section.blocks])
 
 
 def _histories(folder: ComparisonFolder, findings: Findings) -> dict[str, list[History]]:

@@ -9,8 +9,9 @@ from hyperderm.report.page import Cell, Row, Table
 from hyperderm.report.referral import BY_LESION, rate_cell, referral_headings
 from hyperderm.report.wording import (
     BALANCED_ACCURACY,
+    DISTANCES,
+    MACRO_SCORES,
     SCORE_HEADINGS,
-    SCORES_EXPLAINED,
     TOO_FEW,
     counted,
     doubt,
@@ -29,7 +30,8 @@ from hyperderm_simulation.comparison.findings import (
 
 _MOST_LONE_ROWS = 8
 _DIFFERENCES = ("balanced_accuracy", "accuracy", "macro_auc", "hd@1", "hd@3")
-_WITHIN = ("balanced_accuracy", "macro_auc")
+_NAMING = ("balanced_accuracy", "accuracy", "macro_f1", "macro_auc")
+_DISTANCES = ("mistake_severity", "hd@1", "hd@3", "ranked_hd@3")
 _COSTS = {  # each with its heading, its unit and its format
     "best_round": ("Best round", 1, ",.4g"),
     "seconds": ("Wall time, s", 1, ",.1f"),
@@ -56,14 +58,8 @@ def answer(findings: Findings) -> str:
     return " ".join(filter(None, [_leader(findings), reach, _gap(best), _joining(best)]))
 
 
-def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS)) -> Table:
-    """Not the lone sites', which are judged on their own images. The CSV and the JSON have them."""
+def score_table(findings: Findings, scores: Sequence[str] = _NAMING) -> Table:
     keys = [VALIDATION] * (len(findings.variants) > 1 and not findings.folds) + list(scores)
-    rows = [
-        Row(name, [_estimate(arm, key) for key in keys], bold=arm.arm == "federated")
-        for name, arm in _shown_arms(findings)
-        if arm.arm in ("federated", "centralized")
-    ]
     notes = ["Every row is scored on the same test images, with 95% intervals."]
     if findings.folds:
         notes.append(f"They are those of {len(findings.folds)} runs together, each tested once.")
@@ -73,9 +69,22 @@ def score_table(findings: Findings, scores: Sequence[str] = tuple(SCORE_HEADINGS
         notes.append(f"Means and standard deviations (±) are over {len(findings.seeds)} seeds.")
     if VALIDATION in keys:
         notes.append("Val. is balanced accuracy on validation, which ranks the federated runs.")
-    headings = ["", *(SCORE_HEADINGS.get(key, "Val.") for key in keys)]
-    title = "Test scores, all sites together"
-    return Table(title, headings, rows, " ".join([*notes, SCORES_EXPLAINED]))
+    caption = " ".join([*notes, BALANCED_ACCURACY, MACRO_SCORES])
+    return _pooled_table("Test scores, all sites together", findings, keys, caption)
+
+
+def distance_table(findings: Findings) -> Table:
+    return _pooled_table("How far off the answers were", findings, _DISTANCES, DISTANCES)
+
+
+def _pooled_table(title: str, findings: Findings, keys: Sequence[str], caption: str) -> Table:
+    """Without the lone sites, which are judged on their own images. The CSV and JSON have them."""
+    rows = [
+        Row(name, [_estimate(arm, key) for key in keys], bold=arm.arm == "federated")
+        for name, arm in _shown_arms(findings)
+        if arm.arm in ("federated", "centralized")
+    ]
+    return Table(title, ["", *(SCORE_HEADINGS.get(key, "Val.") for key in keys)], rows, caption)
 
 
 def difference_table(findings: Findings, scores: Sequence[str] = _DIFFERENCES) -> Table:
@@ -101,7 +110,7 @@ def within_sites_table(findings: Findings) -> Table:
         }
         rates = [rate_cell(of.figures[k].mean, n, of.intervals.get(k)) for k, n in lesions.items()]
         images = counted(sum(part.images for part in parts), "test image")
-        return Row(name, rates * has_flag + [_estimate(of, key) for key in _WITHIN], detail=images)
+        return Row(name, [*rates * has_flag, _estimate(of, "balanced_accuracy")], detail=images)
 
     rows = [row(each.site, each, [each]) for each in sites]
     rows.append(row("All sites together", pooled, sites))
@@ -109,12 +118,9 @@ def within_sites_table(findings: Findings) -> Table:
         f"The ranges are 95% intervals. {BY_LESION * has_flag} "
         f"{'Counts are means over the seeds. ' * (len(findings.seeds) > 1)}"
         "The last row can be better than any site's, as a model gains by telling the sites' "
-        "cameras apart."
+        f"cameras apart. {BALANCED_ACCURACY}"
     )
-    headings = [
-        *referral_headings(findings.urgent_branch) * has_flag,
-        *map(SCORE_HEADINGS.__getitem__, _WITHIN),
-    ]
+    headings = [*referral_headings(findings.urgent_branch) * has_flag, "Balanced accuracy"]
     title = _under("The federated model at each site", findings.best.name)
     return Table(title, ["Site", *headings], rows, caption)
 
@@ -162,7 +168,7 @@ def joining_table(findings: Findings) -> Table:
         for site in variant.sites
     ]
     caption = (
-        f"Balanced accuracy on each site's own test images. {BALANCED_ACCURACY} The answer is a "
+        f"Balanced accuracy on each site's own test images. The answer is a "
         "plain yes or no only where the paired 95% interval excludes zero, and still does without "
         f"the classes that have fewer than {FEWEST_IN_A_CLASS} test lesions there."
     )
@@ -175,7 +181,9 @@ def all_tables(findings: Findings) -> list[Table]:
     by_site = [within_sites_table(findings), joining_table(findings)]
     pooled = [score_table(findings), variant_table(findings), difference_table(findings)]
     tables = pooled + by_site if len(findings.variants) > 1 else by_site + pooled
-    return [table for table in (*tables, cost_table(findings)) if table.rows]
+    return [
+        table for table in (*tables, distance_table(findings), cost_table(findings)) if table.rows
+    ]
 
 
 def _leader(findings: Findings) -> str:
@@ -211,7 +219,7 @@ def _joining(variant: VariantFindings) -> str:
     clear = f" (clearly at {verdicts['yes'] or 'none'})" if ahead else ""
     harm = f", and was clearly worse at {verdicts['no']}" if verdicts["no"] else ""
     few = verdicts[TOO_FEW]
-    untold = f" At {few}, the test images are {TOO_FEW}." if few else ""
+    untold = f" At {counted(few, 'site')}, the test images are {TOO_FEW}." if few else ""
     sites = counted(verdicts.total(), "site")
     return f"Joining scored above staying alone at {ahead} of {sites}{clear}{harm}.{untold}"
 
