@@ -16,11 +16,12 @@ def for_terminal(table: page.Table) -> Table:
     subject, *headings = table.headings
     drawn = figures_table(table.title, (fill(each, _HEADING_WIDTH) for each in headings), subject)
     for row in table.rows:
-        cells = (f"{cell.text}\n{_narrowed(cell.detail)}" for cell in row.cells)
-        drawn.add_row(*(Text(each.strip()) for each in (f"{row.name}\n{row.detail}", *cells)))
+        name = Text(f"{row.name}\n{row.detail}".strip())
+        drawn.add_row(name, *map(_text, row.cells))
     return drawn
 
 
-def _narrowed(detail: str) -> str:
+def _text(cell: page.Cell) -> Text:
     """An interval that has no signs reads as well with a dash, and 80 columns are few."""
-    return re.sub(r" to (?=\d)", "-", detail)
+    detail = re.sub(r" to (?=\d)", "-", cell.detail)
+    return Text(f"{cell.text}\n{detail}".strip(), "bold" if cell.bold else "")

@@ -65,7 +65,7 @@ def test_it_leads_with_each_sites_rates_and_names_the_one_that_misses(clinics):
     opening = text_of(clinics.report.read_text()).partition("All sites together")[0]
     assert "referred between 40% and 100% of the malignant lesions" in opening
     assert "referred 40% of 10 malignant lesions (95% interval 12 to 74%) at screening" in opening
-    assert "unreferred 40% of 25 other lesions (95% interval 21 to 61%) at hospital" in opening
+    assert "spared 40% of 25 other lesions (95% interval 21 to 61%) at hospital" in opening
     assert "hospital 45 test images 100% 20 of 20 83 to 100% 40% 10 of 25 21 to 61%" in opening
     assert "80%" not in opening
 

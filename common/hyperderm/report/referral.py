@@ -81,9 +81,7 @@ def outcome(found: Assessment) -> str:
             f"referred {_rate(found, 'sensitivity', referral.urgent_lesions, referral.branch)}"
         )
     if referral and referral.specificity is not None:
-        told.append(
-            f"left unreferred {_rate(found, 'specificity', referral.other_lesions, 'other')}"
-        )
+        told.append(f"did not refer {_rate(found, 'specificity', referral.other_lesions, 'other')}")
     return ", and ".join(told) or f"has {balanced_accuracy(found)}"
 
 
@@ -99,9 +97,9 @@ def outcome_by_site(sites: Mapping[str, Assessment]) -> str:
     sensitivity = _rate(sites[lax], "sensitivity", rates[lax].urgent_lesions, branch)
     specificity = _rate(sites[wary], "specificity", rates[wary].other_lesions, "other")
     return (
-        f"Depending on the site, the model referred {_range(caught)} of the {branch} lesions, "
-        f"where it aims for {target}, and left {_range(spared)} of the others unreferred. At "
-        f"worst, it referred {sensitivity} at {lax}, and left unreferred {specificity} at {wary}."
+        f"Depending on the site, the model referred {_range(caught)} of the {branch} lesions "
+        f"(its aim is {target}), and spared {_range(spared)} of the others a referral. At worst, "
+        f"it referred {sensitivity} at {lax}, and spared {specificity} at {wary}."
     )
 
 

@@ -39,7 +39,7 @@ def draw_disk(points: Numbers, taxonomy: Taxonomy, *, hyperbolic: bool) -> Figur
         font, half = 8.0, PHONE_INCHES / 2
         radius, key_lines = half / 1.16, len(names) + len(inks)
     else:
-        names, font, radius, key_lines = [*map(shortened, names)], 6.5, 3.2, len(inks)
+        names, font, radius, key_lines = [*map(shortened, names)], 6.5, 2.8, len(inks)
         half = 1.1 * radius + inches_for(names, font)
     figure = Figure(figsize=(2 * half, 2 * half + _LINE_INCHES * (key_lines + 1)))
     share = 2 * half / figure.get_figheight()
