@@ -4,7 +4,6 @@ import datetime
 import socket
 import socketserver
 import threading
-import time
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -13,11 +12,11 @@ import pytest
 import uvicorn
 from flwr.app import Message
 
-from deployment.harness import LARGE, ask, content
+from deployment.harness import LARGE, ask, content, wait_for
 from hyperderm.deployment import handshake
 from hyperderm.deployment.kit import Address
 from hyperderm_client.deployment.flower.fleet import Fleet
-from hyperderm_server.deployment.flower.middleware import MAX_REQUEST_BYTES
+from hyperderm_server.deployment.flower import middleware
 from hyperderm_server.deployment.flower.superlink import SuperLink
 
 ENCLOSED = 3 * 2**20
@@ -52,24 +51,33 @@ def relay(site):
 
 @pytest.mark.parametrize("size", [ENCLOSED, LARGE])
 def test_an_upload_may_take_an_hour(relay, grid, fleet, monkeypatch, size):
-    """Flower's clock jumps past its limits for an upload and for a signature. Ours is cut short."""
+    """Flower's clock jumps past its limits for an upload and for a signature."""
 
     class Later(datetime.datetime):
         @classmethod
         def now(cls, tz):
             return datetime.datetime.now(tz) + datetime.timedelta(hours=1)
 
+    def note_arrival(note=middleware.note_arrival):
+        note()
+        arrived.append(sent[-1])
+
     def stall():
+        # Buffers can take in a megabyte before the server has read the request's first line.
+        wait_for(lambda: sent[-1] in arrived)
         clock = SimpleNamespace(datetime=Later, UTC=datetime.UTC)
         monkeypatch.setattr("flwr.supercore.date.datetime", clock)
-        time.sleep(2)
+        stalled.append(sent[-1])
 
-    asked = ask(grid, fleet)
+    asked, sent, arrived, stalled = ask(grid, fleet), [], [], []
     reply = Message(content(size), reply_to=fleet.receive())
     relay.on_the_way = stall
-    monkeypatch.setattr("hyperderm_client.deployment.flower.fleet._SILENCE_S", 1.5)
+    fleet._client.event_hooks["request"].append(sent.append)
+    monkeypatch.setattr(middleware, "note_arrival", note_arrival)
     assert fleet.send(reply)
     assert next(grid.pull_messages(asked)).content == content(size)
+    patience = stalled[0].extensions["timeout"]
+    assert min(patience["write"], patience["read"]) * handshake.SLOWEST_BYTES_PER_S > 2**20
 
 
 def test_the_server_keeps_a_connection_for_the_slowest_download(kit, monkeypatch):
@@ -77,7 +85,10 @@ def test_the_server_keeps_a_connection_for_the_slowest_download(kit, monkeypatch
     given = []
     monkeypatch.setattr(uvicorn, "Server", given.append)
     SuperLink(kit)
-    assert given[0].timeout_keep_alive * handshake.SLOWEST_BYTES_PER_S > 0.99 * MAX_REQUEST_BYTES
+    assert (
+        given[0].timeout_keep_alive * handshake.SLOWEST_BYTES_PER_S
+        > 0.99 * middleware.MAX_REQUEST_BYTES
+    )
 
 
 def test_a_piece_that_the_server_refuses_is_sent_again(grid, fleet, superlink, monkeypatch):

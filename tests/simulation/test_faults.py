@@ -95,12 +95,13 @@ def strike(monkeypatch, victims, number):
     """Signal the process of each (site, round) in `victims` as it is handed that round."""
     answer = SiteProcess.answer
 
-    def struck(self, message, deadline_s):
+    def struck(self, message, deadline_s, on_progress):
         header = from_content(message.content).header
         is_training = message.metadata.message_type == "train"
         if is_training and (header["site"], header["request"]["round"]) in victims:
             doomed[self._socket] = self._process.pid
-        return answer(self, message, deadline_s)
+            deadline_s = 0.5 if number == signal.SIGSTOP else deadline_s
+        return answer(self, message, deadline_s, on_progress)
 
     def send_to_the_struck(connection, value):
         if connection in doomed:
@@ -120,7 +121,7 @@ def test_a_dead_or_hung_process_costs_its_site_one_round(
     synthetic_table, tmp_path, monkeypatch, caplog, number, reason
 ):
     strike(monkeypatch, {("north", 1)}, number)
-    run = start_run(tiny(data=synthetic_table, processes=1, deadline_s=15), tmp_path / "run")
+    run = start_run(tiny(data=synthetic_table, processes=1), tmp_path / "run")
     assert [record.left_out for record in run.rounds()] == [{}, {"north": reason}, {}]
     assert [len(record.sites) for record in run.rounds()] == [4, 3, 4]
     assert f"Site north is left out of round 1: {reason}" in caplog.text
