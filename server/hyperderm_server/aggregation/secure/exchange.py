@@ -62,7 +62,7 @@ class SecureExchange(Exchange):
         if (file := self._kept_files.get(broadcast.request.kind)) and file.exists():
             with suppress(RunError, _Refused):  # the sites have moved on: ask them anew
                 aggregate, cohort = recall_survey(file, broadcast, self.link)
-                return self._unmask(aggregate, cohort, Upcoming([]))
+                return self._unmask(aggregate, cohort, Upcoming([])) if cohort else aggregate
         return super().sum(broadcast)
 
     def open(self, broadcast: Broadcast) -> list[Message]:
@@ -115,9 +115,12 @@ class SecureExchange(Exchange):
         if len(aggregate.contributors) < cohort.threshold:
             return self._too_few(aggregate, cohort.threshold)
         self.require_quorum(aggregate)
+        self._keep(aggregate, cohort)
+        return self._unmask(aggregate, cohort, upcoming)
+
+    def _keep(self, aggregate: Aggregate, cohort: Cohort | None) -> None:
         if file := self._kept_files.get(aggregate.broadcast.request.kind):
             keep_survey(file, aggregate, cohort, self.link)
-        return self._unmask(aggregate, cohort, upcoming)
 
     def _unmask(self, aggregate: Aggregate, cohort: Cohort, upcoming: Upcoming) -> Aggregate:
         replies = ask_for_shares(self.link, cohort, aggregate, upcoming)
@@ -129,6 +132,7 @@ class SecureExchange(Exchange):
             if not set(aggregate.broadcast.reserves) - self.lost:
                 raise
             return _forgo(aggregate)
+        self._keep(aggregate, None)
         for site, reply in replies.items():
             if isinstance(reply, Reply):
                 upcoming.add_deals(site, reply.deals)

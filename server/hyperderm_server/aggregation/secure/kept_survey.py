@@ -1,7 +1,8 @@
 """The survey's masked sum, or the scatter's, kept from before it is opened until the run ends.
 
 Sites do not give their statistics to a changed group. A server that dies after the survey, and
-comes back to find a site gone, must therefore open the sum that it already had.
+comes back to find a site gone, must therefore open the sum that it already had. Once open, the sum
+is kept as that, since the sites can help only with their latest.
 """
 
 from pathlib import Path
@@ -17,7 +18,8 @@ from hyperderm_server.aggregation.secure.cohort import Cohort
 
 
 class _Kept(WithBytes):
-    cohort: Cohort
+    cohort: Cohort | None
+    """None if the masks are off."""
     public: dict[str, ClearMetadata]
     faults: dict[str, Fault]
     bytes_up: dict[str, int]
@@ -26,7 +28,7 @@ class _Kept(WithBytes):
 _FORMAT = FileFormat("masked survey", 1, _Kept)
 
 
-def keep_survey(path: Path, aggregate: Aggregate, cohort: Cohort, link: Link) -> None:
+def keep_survey(path: Path, aggregate: Aggregate, cohort: Cohort | None, link: Link) -> None:
     kept = _Kept(
         cohort=cohort,
         public=aggregate.contributors,
@@ -36,7 +38,7 @@ def keep_survey(path: Path, aggregate: Aggregate, cohort: Cohort, link: Link) ->
     _FORMAT.write(path, kept, aggregate.vectors, private=True)
 
 
-def recall_survey(path: Path, broadcast: Broadcast, link: Link) -> tuple[Aggregate, Cohort]:
+def recall_survey(path: Path, broadcast: Broadcast, link: Link) -> tuple[Aggregate, Cohort | None]:
     kept, vectors = _FORMAT.read(path)
     aggregate = Aggregate(broadcast)
     if any(len(vectors[name]) != len(zeros) for name, zeros in aggregate.vectors.items()):
