@@ -112,7 +112,8 @@ class Coordinator:
         flat, checkpoint = self._flat, self._checkpoint
         if len(checkpoint.weights) > len(flat):  # in format 1 it holds them too, at the end
             weights, best = (x[: len(flat)] for x in (checkpoint.weights, checkpoint.best_weights))
-            write_fixed(self._run.fixed_weights, checkpoint.weights[len(flat) :])
+            # The best round's, since that format's last round could change them.
+            write_fixed(self._run.fixed_weights, checkpoint.best_weights[len(flat) :])
             self._commit(checkpoint._replace(weights=weights, best_weights=best))
         flat.still.write(read_fixed(self._run.fixed_weights))
         self._federation.exchange.fixed.replace({k: v.read() for k, v in flat.fixed.items()})
