@@ -19,7 +19,7 @@ def idle_settings(
         (["dirichlet_alpha"], settings.partition == "dirichlet", "without partition=dirichlet"),
         (["size_ratio"], settings.partition == "size", "without partition=size"),
         (["most_features"], "block" in settings.features, "unless the features are the blocks'"),
-        (["directions"], settings.warm_start, "with warm_start=false"),
+        (["directions"], settings.warm_start or bool(settings.start_from), "with warm_start=false"),
         (["dropout"], not settings.directions, "without directions=0"),
         (["momentum"], settings.optimizer == "sgd", "without optimizer=sgd"),
         (["resample_power"], not settings.images_per_class, "with images_per_class"),

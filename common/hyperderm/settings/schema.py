@@ -339,8 +339,8 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
 
     @model_validator(mode="after")
     def _need_warm_start(self) -> Self:
-        """Only the warm start can find the directions."""
-        if not self.warm_start:
+        """Only the warm start can find the directions, unless an earlier model brings them."""
+        if not self.warm_start and not self.start_from:
             self.__dict__["directions"] = 0
         return self
 

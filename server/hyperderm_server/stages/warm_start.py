@@ -100,6 +100,11 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
             len(backbone.stage_widths),
         )
     if not _inherit_head(network, earlier, taxonomy):
+        if network.projection and not settings.warm_start:
+            raise InputError(
+                "start_from: that model's head cannot be kept, and a new one needs "
+                "--set warm_start=true or --set directions=0"
+            )
         _shape_by_tree(network, taxonomy, settings)
         # One class leaves nothing to fit, and a lone site's one image has no spread to scale by.
         if settings.warm_start and len(class_counts) > 1:

@@ -29,6 +29,7 @@ site_blind: false
 canonical_pose: false
 keep_optimizer: false
 warm_start: false
+directions: 0
 frozen_stages: 0
 freeze_batch_norm: false
 plain_training: true
