@@ -34,7 +34,9 @@ def train_round(
     strategy = STRATEGIES[recipe.strategy](recipe)
     site_state = SiteState(folder, request.last_counted.get(site_name))
     has_state = recipe.keep_optimizer or strategy.site_keeps
-    recalled = site_state.recall() if has_state else {}
+    # An optimizer can start afresh, where a strategy's state must match the server's.
+    starts_afresh = not has_state or (site_state.is_lost and not strategy.site_keeps)
+    recalled = {} if starts_afresh else site_state.recall()
     trainer = Trainer(scorer, recipe, list(request.class_counts.values()), request.lr_factor)
     import_state(trainer.optimizer, recalled)
 

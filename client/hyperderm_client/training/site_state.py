@@ -19,6 +19,10 @@ class SiteState:
         self._folder = folder
         self._counted = self._file(counted_round) if counted_round else None
 
+    @property
+    def is_lost(self) -> bool:
+        return self._counted is not None and not self._counted.exists()
+
     def recall(self) -> Arrays:
         return _FORMAT.read(self._counted)[1] if self._counted else {}
 
