@@ -104,6 +104,7 @@ class Encoder:
     ) -> Iterator[tuple[str, NDArray[np.float32]]]:
         if not wanted:
             return
+        self.backbone.eval()  # a round that failed may have left BatchNorm learning
         names, pictures = list(wanted), Pictures(list(wanted.values()), self._frame)
         lots = [lot_of(name, "encoding") for name in names]
         by_place: list[list[int]] = [[] for _ in range(self._size)]

@@ -33,7 +33,7 @@ def checked_plugin_values(settings: Architecture) -> dict[str, Any]:
     values = {}
     for key, value in (settings.model_extra or {}).items():
         if key in FOLDED:
-            cure = "" if key == "compress_updates" else ", or set plain_training=true"
+            cure = ", or set plain_training=true" if "plain_training" in FOLDED[key] else ""
             raise InputError(f"{FOLDED[key]}; leave it out{cure}")
         if _is_a_slip(key, fields):
             raise InputError(f"unknown setting '{key}'{suggestion(key, fields)}")

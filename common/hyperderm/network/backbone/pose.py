@@ -25,7 +25,8 @@ class Pose(NamedTuple):
         rows, columns = (torch.linspace(-1, 1, n, device=grey.device) for n in (height, width))
         down = (grey.mean(dim=3, keepdim=True) * rows[:, None]).mean(dim=2, keepdim=True)
         across = (grey.mean(dim=2, keepdim=True) * columns).mean(dim=3, keepdim=True)
-        return cls(down < 0, across < 0, down.abs() > across.abs())
+        steep = down.abs() > across.abs()
+        return cls(down < 0, across < 0, steep if height == width else torch.zeros_like(steep))
 
     def apply(self, maps: Tensor) -> Tensor:
         return self._transposed(self._flipped(maps))
