@@ -21,6 +21,15 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def bfloat16_cpu(monkeypatch):
+    """A CPU without the instructions computes in bfloat16 too, only more slowly."""
+    import torch
+
+    capabilities = {**torch.cpu.get_capabilities(), "avx512_bf16": True}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real images and tables, which is not part of the project."""

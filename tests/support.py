@@ -4,7 +4,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from hyperderm.settings import Settings
+from hyperderm.settings import Settings, load_settings
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 CHECKOUT = Path(__file__).parent.parent
@@ -14,8 +14,14 @@ TINY = {
     "image_size": 32,
     "rounds": 2,
     "device": "cpu",
+    "mixed_precision": False,  # the same arithmetic, whatever the processor
     "warm_start_steps": 100,
 }
+# The finetune preset, without its backbone and its length.
+FINETUNE = load_settings("finetune").model_dump(
+    include={"canonical_pose", "features", "directions", "hidden_units"}
+    | {"lr", "backbone_lr", "keep_optimizer", "local_epochs"}
+)
 
 
 def tiny(**changes):

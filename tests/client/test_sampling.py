@@ -4,9 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hyperderm.settings import Recipe, load_settings
-from hyperderm.training.sampling import draw_images, draw_rates, drawn_prior, logit_adjustment
-from hyperderm_client.moments import feature_moments
-from hyperderm_server.head_fitting.discriminant import Gaussians
+from hyperderm.training.sampling import (
+    draw_images,
+    draw_rates,
+    drawn_prior,
+    logit_adjustment,
+    prior_shifts,
+)
 
 COUNTS = [900, 100]
 
@@ -35,19 +39,10 @@ def test_a_site_with_one_common_image_still_draws_it():
     assert draw_images(np.array([0.1]), np.random.default_rng(0)).tolist() == [0]
 
 
-@given(st.lists(st.integers(0, 700), max_size=5))
-def test_summed_statistics_equal_the_pooled_ones_for_any_partition(cuts):
-    random = np.random.default_rng(0)
-    labels = np.sort(random.integers(3, size=700))
-    features = (random.normal(size=(700, 4)) + labels[:, None]).astype(np.float32)
-    sums = {"train_counts": np.bincount(labels, minlength=4).astype(float)}
-    for part in np.split(np.arange(700), sorted(cuts)):
-        batches = (features[part][start : start + 50] for start in range(0, len(part), 50))
-        for name, value in feature_moments(batches, labels[part], np.ones(4), 4).items():
-            sums[name] = sums.get(name, 0) + value
-
-    gaussians, pooled = Gaussians.from_sums(sums), features.astype(float)
-    means = np.array([pooled[labels == label].mean(0) for label in range(3)])
-    np.testing.assert_allclose(gaussians.means, means)
-    np.testing.assert_allclose(gaussians.covariance, np.cov((pooled - means[labels]).T, bias=True))
-    np.testing.assert_allclose(gaussians.overall_mean_and_spread(), [pooled.mean(0), pooled.std(0)])
+def test_each_site_is_shifted_to_its_own_prior():
+    training = [("mixed", 0)] * 9 + [("mixed", 1)] + [("nevi", 0)] * 5
+    mixed, nevi, new = prior_shifts(Recipe(), COUNTS, training, ["mixed", "nevi", "new"])
+    assert mixed == pytest.approx([0, 0]) and not new.any()
+    own = drawn_prior(Recipe(), COUNTS) * np.exp(nevi)
+    assert own.sum() == pytest.approx(1) and 0 < own[1] < 0.05
+    assert not prior_shifts(Recipe(site_blind=False), COUNTS, training, ["nevi"]).any()

@@ -90,8 +90,9 @@ def test_the_server_has_one_port_and_a_site_has_none(federation, run):
 
 def test_each_site_keeps_an_audit_log(federation, run):
     entries = [entry for entry in federation.audit("a") if entry.get("run") == run.job.name]
-    assert [(entry["kind"], entry.get("round")) for entry in entries][:3] == [
+    assert [(entry["kind"], entry.get("round")) for entry in entries][:4] == [
         ("survey", None),
+        ("scatter", 0),
         ("score", 0),
         ("train", 1),
     ]

@@ -6,18 +6,20 @@ from safetensors.torch import save_file
 
 from hyperderm.calibration import Calibration
 from hyperderm.network import Backbone, Network
-from hyperderm.network.flat import FlatWeights
-from hyperderm.settings import Architecture, Recipe, load_settings
+from hyperderm.network.flat import Flat, FlatWeights, digest_of
+from hyperderm.settings import Architecture, Machine, Recipe, load_settings
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.requests import Score, Survey
 from hyperderm_client.deployment.archive import Archive
 from hyperderm_client.deployment.site_file import SiteSettings
+from hyperderm_client.loading import Loader
 
 TREE, RUN = Taxonomy.from_paths("ab"), "0" * 16
 # Each of timm's ways to give features: a wrapper, flattened layers, hooks, a class of its own.
 FAMILIES = [
     *("test_vit", "test_convnext", "test_resnet", "test_efficientnet", "test_mambaout"),
     *("test_nfnet", "test_maxvit", "densenet121", "convit_tiny", "levit_128s"),
+    "test_resnet+test_vit",
 ]
 
 
@@ -26,17 +28,24 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "warm_start"), [*((name, True) for name in FAMILIES), ("test_vit", False)]
+    ("name", "warm_start", "backbone_lr"),
+    [*((name, True, 0) for name in FAMILIES), ("test_vit", False, 0), ("test_vit", False, 1e-4)],
 )
-def test_alone_yaml_loads_the_first_weights(tmp_path, name, warm_start):
-    recipe = Recipe(backbone=name, image_size=64)
+def test_alone_yaml_loads_the_first_weights(tmp_path, name, warm_start, backbone_lr):
+    recipe = Recipe(backbone=name, image_size=64, backbone_lr=backbone_lr, mixed_precision=False)
     first, archive = Backbone(recipe.only(Architecture)), Archive(tmp_path, SiteSettings(), None)
     fields = {"run": RUN, "recipe": recipe, "taxonomy": TREE, "sites": 3}
-    archive.note(Survey(**fields), {"weights": FlatWeights(first).read()} if warm_start else {})
+
+    def note(kind, fixed, arrays, **more):
+        arrays |= (vectors := {name: each.read() for name, each in fixed.items()})
+        request = kind(**fields, **more, fixed={k: digest_of(v) for k, v in vectors.items()})
+        archive.note(request, arrays, Loader(tmp_path / "fixed", Machine(device="cpu")))
+
+    note(Survey, {"backbone": Flat.of(first)} if warm_start else {}, {})
     fields |= {"class_counts": {"a": 1, "b": 1}, "calibration": Calibration(offsets=(0, 0))}
-    weights = FlatWeights.for_training(Network(first, TREE), recipe).read()
-    archive.note(Score(**fields, round=0, split="val"), {"weights": weights})
-    archive.note(Score(**fields, round=1, split="val"), {"weights": weights + 1})
+    flat = FlatWeights(Network(first, TREE), recipe)
+    for number in (0, 1):
+        note(Score, flat.fixed, {"weights": flat.read() + number}, round=number, split="val")
 
     alone = load_settings(archive.folder / "alone.yaml")
     assert_same(Backbone(alone.only(Architecture), alone.weights), first)

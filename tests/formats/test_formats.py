@@ -8,6 +8,7 @@ import json
 import shutil
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,9 +25,11 @@ from hyperderm_client.policy import Policy
 from hyperderm_client.secure_aggregation.keyring import open_keyring
 from hyperderm_client.secure_aggregation.ledger import SURVEY, Ledger
 from hyperderm_client.training.site_state import SiteState
+from hyperderm_server.aggregation.exchange import Exchange
+from hyperderm_server.coordinator import Coordinator
 from hyperderm_server.deployment.provisioning import enrolment
 from hyperderm_server.deployment.provisioning.kit import ServerKit
-from hyperderm_server.rounds.checkpoint import Checkpoint
+from hyperderm_server.rounds.checkpoint import Checkpoint, read_fixed
 from hyperderm_simulation import resume
 from hyperderm_simulation.comparison.folder import ComparisonFolder
 from hyperderm_simulation.comparison.plan import make_plan
@@ -91,6 +94,21 @@ def test_an_unfinished_stored_run_goes_on_to_its_end(tmp_path, synthetic_table):
     *_, before, last = resume(tmp_path).rounds
     assert (before.round, last.round, last.sites) == (1, 2, before.sites)
     assert last.val.accuracy > 0.7 and run.is_finished()
+
+
+def test_a_stored_runs_best_round_keeps_its_own_standardization(tmp_path):
+    """The last round of format 1 fitted that anew, and was not always the best."""
+    run = RunFolder.open(unpacked("version-1", tmp_path))
+    stored = Checkpoint.read(run.checkpoint)
+    stored._replace(weights=stored.weights + 1).write(run.checkpoint)
+    federation = SimpleNamespace(
+        settings=run.job.settings,
+        taxonomy=run.job.taxonomy,
+        exchange=Exchange(None, 1),
+    )
+    Coordinator(run, federation)
+    kept = [Checkpoint.read(run.checkpoint).best_weights, read_fixed(run.fixed_weights)]
+    np.testing.assert_array_equal(np.concatenate(kept), stored.best_weights)
 
 
 def test_stored_kits_open_and_can_be_renewed(federation):

@@ -14,7 +14,7 @@ def test_the_outputs_follow_from_one_another():
     maps, features, head_input, logits = network(BATCH)
     raw = network.backbone.pool(maps.pooled)
     torch.testing.assert_close(features * network.feature_scale + network.feature_mean, raw)
-    assert head_input.shape == (16, 8)
+    assert head_input.shape == (16, 4 + 8)  # Fisher's directions for five classes, and the units
     assert torch.equal(logits, network.head.linear(head_input))
 
 
@@ -25,9 +25,17 @@ def test_known_maps_take_the_place_of_the_pictures():
     assert not torch.equal(network(blank).logits, seen.logits)
 
 
-def test_autocast_lowers_the_precision_of_the_backbone_alone():
-    network = untrained(hidden_units=8).network
-    with torch.autocast("cpu", torch.bfloat16):
-        mixed = network(BATCH)
-    assert mixed.maps.stages[-1].dtype == torch.bfloat16
-    assert torch.equal(mixed.logits, network(BATCH, mixed.maps).logits)
+def test_cached_features_enter_halfway_and_give_the_same_logits():
+    network = untrained().network
+    projected = network.project(network.standardize(network.backbone(BATCH).features))
+    assert torch.equal(network.classify(projected)[1], network(BATCH).logits)
+
+
+def test_the_backbone_alone_runs_in_bfloat16_and_stays_close():
+    network = untrained().network
+    exact = network(BATCH)
+    network.backbone.settle(torch.bfloat16)
+    mixed = network(BATCH)
+    assert (mixed.maps.stages[-1].dtype, mixed.features.dtype) == (torch.bfloat16, torch.float32)
+    assert {each.dtype for each in network.parameters()} == {torch.float32}
+    assert 0 < (mixed.features - exact.features).norm() < 0.05 * exact.features.norm()

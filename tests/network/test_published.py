@@ -35,7 +35,7 @@ def publish(folder, name="test_resnet", **arguments):
 
 
 def opened(backbone, **changes):
-    settings = load_settings(backbone=backbone, **changes).settled()
+    settings = load_settings(backbone=backbone, canonical_pose=False, **changes).settled()
     return Backbone(settings.only(Architecture), published_weights(settings.backbone))
 
 
@@ -79,7 +79,7 @@ def test_once_a_run_has_its_folder_nothing_needs_or_names_the_source(tmp_path, s
     source = tmp_path / "secret-clinic"
     model, run = publish(source, act_layer="gelu"), RunFolder(tmp_path / "run")
     settings = tiny(data=synthetic_table, backbone=str(source), weights="pretrained", rounds=1)
-    prepare(run, settings.changed(backbone_lr=0, processes=1), "local")
+    prepare(run, settings.changed(canonical_pose=False, processes=1), "local")
     shutil.rmtree(source)
     resume_run(run)
 

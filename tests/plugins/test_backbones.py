@@ -17,7 +17,7 @@ from hyperderm.settings import Architecture, Recipe
 from hyperderm.storage.model_file import read_model
 from inline import InlineRun
 from prediction.models import TREE, random_pictures, untrained
-from support import CHECKOUT
+from support import CHECKOUT, FINETUNE
 
 
 class TwoStages(nn.Module):
@@ -60,6 +60,7 @@ def _register(forget_plugins):
 
 def test_a_module_trains_with_its_own_settings_and_frozen_parameters(tmp_path, synthetic_table):
     own = {"backbone": "two_stages", "channels": 12, "weights": "pretrained", "frozen_stages": 1}
+    own |= FINETUNE
     run = InlineRun(tmp_path, synthetic_table, rounds=1, warm_start_steps=60, **own).train()
     assert run.folder.rounds()[-1].val.balanced_accuracy > 0.7
     second_stage = slice(16 * 12 * 3 * 3)  # the weights that are trained come first
@@ -78,12 +79,12 @@ def test_a_module_trains_with_its_own_settings_and_frozen_parameters(tmp_path, s
 
 @pytest.mark.parametrize("frozen_stages", [0, 2])
 def test_a_feature_vector_is_taken_whole(tmp_path, synthetic_table, caplog, frozen_stages):
-    own = {"backbone": "flat", "frozen_stages": frozen_stages, "rounds": 1}
+    own = FINETUNE | {"backbone": "flat", "frozen_stages": frozen_stages, "rounds": 1}
     run = InlineRun(tmp_path, synthetic_table, **own).train()
     assert run.folder.rounds()[-1].steps
     assert ("Nothing in the backbone is trained" in caplog.text) == bool(frozen_stages)
     backbone, batch = (
-        Backbone(Architecture(backbone="flat", image_size=32)),
+        Backbone(Architecture(backbone="flat", image_size=32, canonical_pose=False)),
         Batch.of(random_pictures(3)),
     )
     normal = (batch.pictures - backbone.pixel_mean) / backbone.pixel_std
@@ -108,8 +109,9 @@ def test_a_modules_batch_norm_over_vectors_learns_unless_it_is_frozen(frozen):
             self.out = nn.Sequential(self.out, nn.BatchNorm1d(700))
 
     recipe = Recipe(backbone="normed", image_size=32, frozen_stages=0, freeze_batch_norm=frozen)
+    recipe = recipe.changed(**FINETUNE)
     network = Network(Backbone(recipe), TREE)
-    running = FlatWeights.for_training(network, recipe).running
+    running = FlatWeights(network, recipe).running
     assert running.stop - running.start == (0 if frozen else 2 * 700)
     assert network.backbone.model.out[1].weight.requires_grad is not frozen
 
@@ -134,7 +136,7 @@ def test_weights_come_from_the_modules_own_file(tmp_path):
 def test_a_module_that_cannot_serve_says_why(name, forward, said):
     BACKBONES.register(name)(type("Odd", (Flat,), {"forward": forward}))
     with pytest.raises(InputError, match=said):
-        Backbone(Architecture(backbone=name))
+        Backbone(Architecture(backbone=name, image_size=160))
 
 
 @pytest.mark.long

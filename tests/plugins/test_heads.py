@@ -26,7 +26,7 @@ from hyperderm.settings import Recipe
 from hyperderm.storage.model_file import read_model, write_model
 from inline import InlineRun
 from prediction.models import TREE, random_pictures, untrained
-from support import CHECKOUT, TINY, hyperderm
+from support import CHECKOUT, FINETUNE, TINY, hyperderm
 
 EXAMPLE = CHECKOUT / "examples" / "focal_loss.py"
 
@@ -56,13 +56,14 @@ class Perceptron(Head):
         return Prototypes(self.layers[-1].weight)
 
 
-def test_a_head_of_any_shape_is_warm_started_trained_refitted_and_drawn(tmp_path, synthetic_table):
+@pytest.mark.parametrize("recipe", [{}, FINETUNE], ids=["frozen", "finetune"])
+def test_a_head_of_any_shape_is_warm_started_trained_and_drawn(tmp_path, synthetic_table, recipe):
     HEADS.register("perceptron")(Perceptron)
     changes = {"method": "perceptron", "units": 24, "seed": 5, "warm_start_steps": 150}
-    run = InlineRun(tmp_path, synthetic_table, rounds=4, backbone_lr=1e-4, **changes).train()
-    warm, *_, trained, refitted = run.folder.rounds()
-    assert min(each.val.balanced_accuracy for each in (warm, trained, refitted)) > 0.7
-    assert refitted.val.loss != trained.val.loss and not refitted.steps
+    run = InlineRun(tmp_path, synthetic_table, **recipe | changes).train()
+    warm, _, trained = run.folder.rounds()
+    assert min(each.val.balanced_accuracy for each in (warm, trained)) > 0.7
+    assert trained.val.loss != warm.val.loss
 
     run.coordinator.finish()
     model = read_model(tmp_path)

@@ -20,6 +20,8 @@ OTHERS = [{"method": method} for method in HEADS.names()] + [
     {"method": "linear", "features": "flatten", "hidden_units": 8, "dropout": 0.5},
     {"backbone": "mobilenetv3_large_100"},
     {"backbone": "test_vit"},
+    {"backbone": "test_resnet+test_vit"},
+    {"canonical_pose": False, "features": "blocks", "directions": 0, "hidden_units": 0},
 ]
 
 

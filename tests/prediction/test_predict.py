@@ -156,7 +156,7 @@ def test_strange_pictures_are_noticed_and_familiar_ones_are_not(calibrated_run, 
 
 
 def test_the_heat_map_finds_the_evidence():
-    network = untrained(method="linear", features="last").network
+    network = untrained(method="linear", features="last", directions=0, hidden_units=0).network
     last = torch.zeros(1, network.backbone.width, 4, 4)
     weights = network.head.linear.weight.detach()
     last[0, :, 1, 2] = 1000 * (weights[3] - weights.mean(0)) * network.feature_scale

@@ -8,7 +8,7 @@ from flwr.app import Error, Message
 
 from hyperderm.calibration import Calibration
 from hyperderm.flower.identity import set_message_id, standalone_run
-from hyperderm.settings import Machine, Recipe
+from hyperderm.settings import Recipe
 from hyperderm.taxonomy import dermoscopy
 from hyperderm.training.seeds import derive_seed
 from hyperderm.wire.faults import Fault
@@ -127,11 +127,11 @@ class Toys(Wires):
 
     def site(self, name):
         policy = self.policies.get(name, Policy())
-        return ToySite(name, None, self.folder / name, Machine(), policy=policy)
+        return ToySite(name, None, self.folder / name, None, policy=policy)
 
     def restart_server(self, quorum=0.5):
         self.link = Link(self, self.roster, 60, one_machine=False)
-        self.exchange = SecureExchange(self.link, quorum, self.folder / "survey")
+        self.exchange = SecureExchange(self.link, quorum, {"survey": self.folder / "survey"})
 
     def new_run(self):
         (self.folder / "survey").unlink(missing_ok=True)

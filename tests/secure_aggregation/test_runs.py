@@ -1,13 +1,16 @@
 """Whole runs with masking on: the same bits, and a finished model after any one fault."""
 
+import shutil
 from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
 
-from hyperderm.errors import InputError
+from hyperderm.errors import InputError, RunError
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Machine
+from hyperderm.wire.faults import Fault
+from hyperderm_client.loading import Loader
 from hyperderm_client.policy import Policy
 from hyperderm_client.site import Site
 from hyperderm_server.app import open_federation
@@ -15,7 +18,7 @@ from hyperderm_server.coordinator import Coordinator
 from hyperderm_simulation.preparation import partition_data
 from hyperderm_simulation.runs import start_run
 from secure_aggregation.rig import Killed, Wires
-from support import tiny
+from support import FINETUNE, tiny
 
 QUICK = {"masking": True, "rounds": 1, "warm_start_steps": 2, "cores": 1}
 
@@ -34,9 +37,12 @@ class Clinics(Wires):
             held[sample.site].append(sample)
         samples = dict(zip("abcd", held.values(), strict=True))
         machine, policy = Machine(device="cpu"), policy or Policy()
-        super().__init__(
-            samples, lambda s: Site(s, lambda *_: samples[s], folder / s, machine, policy=policy)
-        )
+
+        def open_site(name):
+            loader = Loader(folder / name / "fixed", machine)
+            return Site(name, lambda *_: samples[name], folder / name, loader, policy=policy)
+
+        super().__init__(samples, open_site)
 
     def run(self, name="run", **changes):
         """Start the run, or resume it."""
@@ -66,6 +72,7 @@ def during(kind, number=None, split=None):
 
 
 SURVEY, TRAINING, VALIDATION = during("survey"), during("train", 1), during("score", 1, "val")
+SCATTER = during("scatter", 0)
 
 
 @pytest.fixture
@@ -86,7 +93,7 @@ def test_a_masked_simulation_gives_the_same_bits_for_about_the_same_bytes(
     assert run.model.read_bytes() == finished_run.model.read_bytes()
     for masked, plain in zip(run.rounds(), finished_run.rounds(), strict=True):
         assert 0 < masked.bytes_up_per_site - plain.bytes_up_per_site < 6000
-    assert not run.masked_survey.exists()
+    assert not list(run.path.glob(".*.safetensors"))
 
 
 @pytest.mark.parametrize("changes", [{"clients": 2}, {"clients_per_round": 2}])
@@ -106,27 +113,58 @@ def test_a_drawn_round_is_two_trips_and_gives_the_same_bits(tmp_path, data):
     assert masked.model == plain.model
 
 
-def test_a_masked_refit_gives_the_same_bits(tmp_path, data):
+def test_a_masked_run_that_trains_its_backbone_gives_the_same_bits(tmp_path, data):
     clinics = Clinics(tmp_path, data, Policy(allow_unmasked=True))
-    masked, plain = (clinics.run(f"{each}", rounds=4, masking=each) for each in (True, False))
-    assert (masked.rounds[4].sites, masked.rounds[4].steps) == (list("abcd"), 0)
-    assert masked.rounds[4].val == plain.rounds[4].val != masked.rounds[3].val
+    masked, plain = (clinics.run(f"{each}", masking=each, **FINETUNE) for each in (True, False))
+    assert masked.rounds[1].val == plain.rounds[1].val != masked.rounds[0].val
+    assert masked.model == plain.model
 
 
-@pytest.mark.parametrize("for_good", [False, True])
-def test_no_waiver_lets_a_refit_be_summed_without_a_site_of_the_survey(tmp_path, data, for_good):
-    waived = Policy(allow_repeated_survey=True, allow_repeated_exchange=True)
-    clinics = Clinics(tmp_path, data, waived)
-    when = during("train", 3) if for_good else during("refit", 4)
-    clinics.lose("d", "mask", when, for_good=for_good)
-    *_, trained, last = clinics.run(rounds=4).rounds
-    assert last.sites == []
-    assert last.val == trained.val
+def test_a_site_may_miss_the_scatter_and_then_stands_by_in_the_next_runs(clinics):
+    clinics.lose("d", "mask", SCATTER)
+    first, second = clinics.run("first"), clinics.run("second")
+    assert first.rounds[1].sites == second.rounds[1].sites == list("abcd")
+    assert first.model == second.model
+
+
+def test_no_scatter_goes_to_a_smaller_group_than_an_earlier_one(clinics, unmasked):
+    clinics.run("first", rounds=0)
+    clinics.lose("d", "mask", SCATTER)
+    with pytest.raises(RunError, match="sum over a, b, c, d, and give them to no other"):
+        clinics.run("second")
+    assert clinics.run("second").model == unmasked.model
+
+
+def test_a_site_that_lost_its_fixed_weights_is_sent_them_again(clinics, tmp_path):
+    def wipe(sent):
+        if sent[:2] == ("b", "unmask") and during("score", 0, "val")(sent.request):
+            shutil.rmtree(tmp_path / "b" / "fixed")
+
+    clinics.tamper = wipe
+    _, first, second = clinics.run(rounds=2).rounds
+    assert first.left_out == {"b": Fault.NO_WEIGHTS.explanation}
+    assert sorted(first.val_sites) == second.sites == list("abcd")
+
+    def sent_to(site):
+        asked = [sent for sent in clinics.sent if sent.site == site]
+        return [
+            (sent.request["kind"], sent.request.get("round"), name)
+            for sent in asked
+            for name in sorted({"backbone", "constants"} & sent.asked.arrays.keys())
+        ]
+
+    assert sent_to("a") == [("survey", None, "backbone"), ("score", 0, "constants")]
+    assert sent_to("b") == [*sent_to("a"), ("score", 1, "backbone"), ("score", 1, "constants")]
 
 
 @pytest.mark.parametrize(
     ("site", "step", "when"),
-    [("b", "mask", SURVEY), ("b", "unmask", SURVEY), ("d", "unmask", VALIDATION)],
+    [
+        ("b", "mask", SURVEY),
+        ("b", "unmask", SURVEY),
+        ("b", "unmask", SCATTER),
+        ("d", "unmask", VALIDATION),
+    ],
 )
 def test_a_resumed_server_gives_the_same_bits(clinics, unmasked, site, step, when):
     clinics.kill_server(site, step, when)
@@ -138,6 +176,8 @@ def test_a_resumed_server_gives_the_same_bits(clinics, unmasked, site, step, whe
     [
         ("d", "mask", SURVEY),
         ("d", "unmask", SURVEY),
+        ("d", "mask", SCATTER),
+        ("d", "unmask", SCATTER),
         ("d", "unmask", during("score", 0, "val")),
         ("a", "unmask", TRAINING),
         ("d", "unmask", VALIDATION),
@@ -185,6 +225,6 @@ def test_a_site_cut_off_for_a_round_is_in_the_next(clinics):
 
 def test_a_draw_of_three_that_loses_a_site_costs_one_round(clinics):
     clinics.lose("a", "mask", lambda request: request["kind"] == "train", for_good=True)
-    run = clinics.run(clients_per_round=3, rounds=4, refit=False)
+    run = clinics.run(clients_per_round=3, rounds=4)
     drawn = [record.sites for record in run.rounds[1:]]
     assert sorted(drawn) == [[], *[list("bcd")] * 3]

@@ -1,11 +1,13 @@
 """Whole rounds between the real server and real sites."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 
+from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
 from hyperderm.network.flat import FlatWeights
 from hyperderm.settings import Architecture
@@ -14,12 +16,18 @@ from hyperderm.wire.packet import Packet
 from hyperderm.wire.requests import Score, Train
 from hyperderm.wire.schema import Answer
 from hyperderm_client.training import site_state
+from hyperderm_server.app import open_federation
+from hyperderm_server.coordinator import Coordinator
+from hyperderm_server.rounds.checkpoint import read_fixed
 from hyperderm_server.rounds.flower_strategy import FlowerStrategy
 from hyperderm_server.rounds.training_state import TrainingState
+from hyperderm_simulation.runtime import OneMachine
 from hyperderm_simulation.sites import SimulatedSites
+from support import FINETUNE
 
-PLAIN = {"local_epochs": 1, "resample_power": 0}
-LEARNING = {"local_epochs": 3, "batch_size": 16, "lr": 0.01, "backbone_lr": 0.002}
+PLAIN = {"local_epochs": 1, "resample_power": 0, "local_steps": None, "keep_optimizer": False}
+PLAIN |= {"lr": 3e-4}
+LEARNING = FINETUNE | {"local_epochs": 3, "batch_size": 16, "lr": 0.01, "backbone_lr": 0.002}
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +39,8 @@ def network_of(run):
     settings = run.federation.settings
     taxonomy = run.federation.taxonomy.keep(run.checkpoint.run_state.class_counts)
     network = Network(Backbone(settings.only(Architecture)), taxonomy)
-    flat = FlatWeights.for_training(network, settings)
+    flat = FlatWeights(network, settings)
+    flat.still.write(read_fixed(run.folder.fixed_weights))
     flat.write(run.weights)
     return network, flat
 
@@ -54,9 +63,15 @@ def test_the_average_is_weighted_by_each_sites_share_of_the_data(fedavg):
     }
     mean = sum(sizes[site] * change for site, (_, change) in updates.items()) / sum(sizes.values())
     moved = fedavg.weights - fedavg.traffic("train")[-1][2]["weights"]
-    np.testing.assert_allclose(moved[: len(mean)], mean, atol=1e-6)
-    assert not moved[len(mean) :].any()
+    np.testing.assert_allclose(moved, mean, atol=1e-6)
     assert [record.saturated for record in fedavg.folder.rounds()] == [0, 0, 0]
+
+
+def test_on_a_frozen_backbone_every_site_takes_the_same_steps(begin):
+    run = begin(rounds=1, local_steps=5).train()
+    assert [said["steps"] for said, _ in updates_of(run, 1).values()] == [5] * 4
+    assert len(run.weights) == sum(each.numel() for each in network_of(run)[0].head_parameters())
+    assert run.folder.rounds()[1].saturated == 0
 
 
 @pytest.mark.parametrize("best", [0, 1, 3])
@@ -72,8 +87,21 @@ def test_the_saved_model_is_the_round_that_validated_clearly_best(begin, best):
     run = begin(rounds=3, tamper=wrong_in_other_rounds).train()
     validated = {asked["round"]: arrays["weights"] for _, asked, arrays, _ in run.traffic("score")}
     assert run.coordinator.finish().best_round == best
-    saved = FlatWeights.for_training(read_model(run.folder.model).network, run.federation.settings)
+    saved = FlatWeights(read_model(run.folder.model).network, run.federation.settings)
     assert [n for n, each in validated.items() if np.array_equal(each, saved.read())] == [best]
+
+
+def test_a_new_server_goes_on_training_a_backbone_to_the_same_bits(begin):
+    def stop_after_round_one(record):
+        if record.round == 1:
+            raise KeyboardInterrupt
+
+    run, undisturbed = begin(**FINETUNE), begin(**FINETUNE).train()
+    with pytest.raises(KeyboardInterrupt):
+        run.coordinator.train(stop_after_round_one)
+    shutil.rmtree(run.folder.site_states)
+    Coordinator(run.folder, open_federation(run.grid, OneMachine(run.folder, run.grid))).train()
+    np.testing.assert_array_equal(run.weights, undisturbed.weights)
 
 
 def test_rounds_alone_learn(begin):
@@ -186,21 +214,25 @@ def test_every_head_warm_starts_and_trains(begin, method):
     assert run.distance_moved > 0
 
 
-@pytest.mark.parametrize("fit", ["stretch", "crop"])  # the same, for these square pictures
-def test_a_run_may_start_from_an_earlier_model(begin, finished_run, fit):
+# The two fits are the same for these square pictures.
+@pytest.mark.parametrize("change", [{}, {"image_fit": "crop"}, {"warm_start": False}])
+def test_a_run_may_start_from_an_earlier_model(begin, finished_run, change):
     best = finished_run.rounds()[finished_run.result().best_round]
-    settings = {"start_from": finished_run.path, "rounds": 0, "seed": 9, "image_fit": fit}
+    settings = {"start_from": finished_run.path, "rounds": 0, "seed": 9} | change
     again = begin(**settings, distortion_weight=3).train().folder.rounds()[0]
     assert again.val.loss == pytest.approx(best.val.loss, abs=1e-4)
 
 
+def test_directions_that_neither_a_warm_start_nor_a_model_gives_are_refused(begin, finished_run):
+    with pytest.raises(InputError, match="warm_start=true or --set directions=0"):
+        begin(start_from=finished_run.path, warm_start=False, method="linear")
+
+
 @pytest.mark.parametrize(("image_size", "is_bfloat16"), [(16, False), (96, True)])
-def test_mixed_precision_trains_like_float32(begin, monkeypatch, image_size, is_bfloat16):
+def test_mixed_precision_trains_like_float32(begin, bfloat16_cpu, image_size, is_bfloat16):
     """At 16 pixels the last maps have one pixel, where bfloat16 gradients go wrong."""
-    # A CPU without the instructions computes in bfloat16 too, only more slowly.
-    capabilities = {**torch.cpu.get_capabilities(), "avx512_bf16": True}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     same = {"image_size": image_size, "rounds": 1, "warm_start": False, "optimizer": "sgd"}
+    same |= FINETUNE
     mixed, full = (begin(mixed_precision=each, **same).train() for each in (True, False))
     gap = np.linalg.norm(mixed.weights - full.weights) / full.distance_moved
     assert 1e-3 < gap < 0.1 if is_bfloat16 else gap == 0

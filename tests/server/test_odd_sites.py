@@ -1,5 +1,7 @@
 """Sites that are tiny, one-sided or broken."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,8 @@ from hyperderm.wire.schema import Schema
 from hyperderm_client.site import Site
 from hyperderm_client.training.trainer import Trainer
 from hyperderm_simulation.preparation import partition_data
-from support import tiny
+from hyperderm_simulation.sites import SimulatedSites
+from support import FINETUNE, tiny
 
 
 @pytest.fixture(scope="module")
@@ -27,16 +30,18 @@ def in_round(number, site, replace):
     return tamper
 
 
-@pytest.mark.parametrize("freeze_batch_norm", [True, False])
-def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, partitioned, freeze_batch_norm):
+@pytest.mark.parametrize(
+    "recipe",
+    [{}, FINETUNE, FINETUNE | {"freeze_batch_norm": False}],
+    ids=["frozen", "finetune", "batch norm"],
+)
+def test_tiny_and_one_sided_sites_take_part_in_every_round(begin, partitioned, recipe):
     nevi = [s for s in partitioned.samples if s.split == "train" and s.label == "nv"]
     names = ["one image"] + ["one class"] * 9 + ["one over a batch"] * 5
     homes = dict(zip(nevi, names, strict=False))
     samples = [s._replace(site=homes.get(s, "the rest")) for s in partitioned.samples]
     plain = {"local_epochs": 1, "resample_power": 0, "batch_size": 4}
-    run = begin(
-        data=partitioned._replace(samples=samples), freeze_batch_norm=freeze_batch_norm, **plain
-    ).train()
+    run = begin(data=partitioned._replace(samples=samples), **recipe | plain).train()
     assert [record.sites for record in run.folder.rounds()] == [sorted({*names, "the rest"})] * 3
     assert np.isfinite(run.weights).all()
 
@@ -46,6 +51,20 @@ def test_a_site_with_one_image_can_train_alone(begin, partitioned):
     seen = [s for s in partitioned.samples if s is only or s.split == "test"]
     run = begin(data=partitioned._replace(samples=seen), centralized=True).train()
     assert run.coordinator.finish().test.recall == {only.label: 1}
+
+
+def test_a_site_with_no_training_images_only_scores(begin, partitioned):
+    samples = [s for s in partitioned.samples if (s.site, s.split) != ("west", "train")]
+    run = begin(data=partitioned._replace(samples=samples), rounds=1).train()
+    last = run.folder.rounds()[1]
+    assert (last.sites, last.left_out) == (["east", "north", "south"], {})
+    assert "west" in last.val_sites and last.val.balanced_accuracy > 0.6
+
+
+def test_two_images_of_two_classes_give_a_finite_model(begin, partitioned):
+    pair = list({s.label: s for s in partitioned.samples if s.split == "train"}.values())[:2]
+    run = begin(data=partitioned._replace(samples=pair), centralized=True, rounds=1).train()
+    assert np.isfinite(run.weights).all() and not run.folder.rounds()[1].left_out
 
 
 def test_classes_missing_from_training_or_from_the_test(begin, partitioned):
@@ -100,6 +119,21 @@ def test_a_site_whose_training_diverges_answers_with_a_code(begin, monkeypatch):
     assert np.isfinite(run.weights).all()
 
 
+def test_a_round_that_crashes_leaves_no_batch_norm_learning(begin, monkeypatch):
+    def crash_at_the_last(self, samples, *arguments):
+        if samples[0].site == last:
+            self._learn_statistics(2)
+            raise MemoryError
+        return train(self, samples, *arguments)
+
+    recipe, train = FINETUNE | {"freeze_batch_norm": False, "rounds": 1}, Trainer.train
+    lost = begin(**recipe, tamper=in_round(1, ["west"], lambda _: Fault.CRASHED)).train()
+    last = lost.traffic("train")[-1][0]
+    monkeypatch.setattr(Trainer, "train", crash_at_the_last)
+    assert last == "west"
+    assert begin(**recipe).train().folder.rounds()[1].val == lost.folder.rounds()[1].val
+
+
 def test_a_site_whose_schema_has_two_values_swapped_gives_no_answer(begin, monkeypatch):
     run, schema_of, answer = begin(rounds=1), Train.answer_schema, Site.answer
 
@@ -133,6 +167,16 @@ def test_a_sites_state_counts_only_once_its_round_does(begin):
     ]
     assert [counted.get("east") for counted in asked] == [None, 1, 1]
     assert run.folder.rounds()[3].left_out == {}
+
+
+def test_a_site_that_lost_its_optimizer_trains_on(begin):
+    def wipe(site, request, answer):
+        if (site, request["kind"], request.get("round")) == ("east", "score", 1):
+            shutil.rmtree(SimulatedSites(run.folder).folder(site))
+        return answer
+
+    run = begin(tamper=wipe)
+    assert run.train().folder.rounds()[2].left_out == {}
 
 
 def test_scores_that_lack_a_site_say_so(begin):

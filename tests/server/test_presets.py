@@ -1,4 +1,5 @@
 import pytest
+import timm
 
 from hyperderm.settings import load_settings
 from hyperderm_simulation.preparation import partition_data
@@ -12,6 +13,10 @@ NO_SHORTCUTS = {
     "resample_power": 0,
     "local_epochs": 1,
     "plain_training": True,
+    "directions": 0,
+    "canonical_pose": False,
+    "site_blind": False,
+    "keep_optimizer": False,
 }
 STATED = {
     "yu2022": {
@@ -29,6 +34,13 @@ STATED = {
 def test_a_preset_has_its_papers_values_and_none_of_our_shortcuts(preset):
     expected = STATED[preset] | NO_SHORTCUTS
     assert load_settings(preset).model_dump(include=set(expected)) == expected
+
+
+@pytest.mark.parametrize("preset", ["fast", "accurate", "finetune"])
+def test_our_presets_name_backbones_that_have_published_weights(preset):
+    settings = load_settings(preset)
+    assert set(settings.backbone.split("+")) <= set(timm.list_pretrained())
+    assert bool(settings.backbone_lr) == (preset == "finetune")
 
 
 def one_round(folder, settings, centralized, every):
@@ -52,7 +64,7 @@ def test_a_preset_trains_every_layer_and_its_batch_norms(
     assert (run.weights != run.start).mean() > 0.7
     assert len(record.sites) == (1 if centralized else 4)
     assert len(run.traffic("train")[0][3].arrays["statistics"]) > 1000  # running means, variances
-    assert "weights" not in run.traffic("survey")[0][2]
+    assert not run.traffic("survey")[0][2] and not run.traffic("scatter")
 
 
 @pytest.mark.long

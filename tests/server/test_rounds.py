@@ -20,7 +20,7 @@ def test_step_decay_is_a_tenth_every_fifteen():
 
 
 def test_cosine_halves_at_half_time():
-    assert [lr_factor(Settings(rounds=5), n, Plateau()) for n in (1, 3)] == pytest.approx([1, 0.5])
+    assert [lr_factor(Settings(rounds=4), n, Plateau()) for n in (1, 3)] == pytest.approx([1, 0.5])
 
 
 def test_a_plateau_lowers_the_rate_unless_the_sites_have_changed():

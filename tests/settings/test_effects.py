@@ -27,7 +27,10 @@ def warnings_of(caplog, settings, *variants):
         ("momentum=0.9", "", "optimizer=sgd", "without optimizer=sgd"),
         ("decay_rounds=2", "", "schedule=plateau", "without schedule=step"),
         ("dirichlet_alpha=1", "", "partition=dirichlet", "without partition=dirichlet"),
-        ("refit=true", "rounds=3", "", "four rounds"),
+        ("frozen_stages=1", "", "backbone_lr=1e-4", "with backbone_lr=0"),
+        ("batch_size=8", "", "local_steps=null", "with a frozen backbone"),
+        ("local_steps=4", "backbone_lr=1e-4", "", "with a backbone_lr above 0"),
+        ("dropout=0.3", "", "directions=0", "without directions=0"),
     ],
 )
 def test_the_warning_names_the_reason(caplog, setting, idle_with, at_work_with, reason):
@@ -44,7 +47,7 @@ def test_a_comparison_warns_only_if_no_variant_can_use_it(caplog):
     assert warnings_of(caplog, load_settings().asked_for({"momentum"}), {"momentum": 0.5})
 
 
-@pytest.mark.parametrize("preset", ["accurate", "yu2022", "hu2024"])
+@pytest.mark.parametrize("preset", ["fast", "accurate", "finetune", "yu2022", "hu2024"])
 def test_a_preset_is_not_the_users_mistake(caplog, preset):
     assert not warnings_of(caplog, load_settings(preset, method="soft_labels"))
 

@@ -32,3 +32,5 @@ def test_a_stored_run_keeps_its_frozen_layers():
 def test_the_command_line_is_told_the_successor():
     with pytest.raises(InputError, match=r"train_crop is now part.*set plain_training=true"):
         load_settings(None, ["train_crop=1"])
+    with pytest.raises(InputError, match=r"refit is gone.*leave it out$"):
+        load_settings(None, ["refit=false"])

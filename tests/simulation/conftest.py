@@ -10,7 +10,6 @@ STATEFUL = tiny_options(
     clients_per_round=3,
     schedule="plateau",
     decay_rounds=1,
-    dropout=0.1,
 )
 
 

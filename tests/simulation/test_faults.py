@@ -41,6 +41,7 @@ def test_ctrl_c_and_kill_9_change_no_bit_and_leave_no_process(undisturbed, state
     wait_until(lambda: all_ended(family), 20)
 
     with running("resume", run) as second:
+        assert any("Going on from round" in line for line in second.stderr)  # it has the lock
         wait_until(lambda: len(rounds_in(run)) >= 3)
         second.suspend()
         family = second.children(recursive=True)
@@ -75,7 +76,7 @@ def test_dying_before_any_checkpoint_lands_changes_no_bit(undisturbed, tmp_path,
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("megabytes", [2, 8, 16])
+@pytest.mark.parametrize("megabytes", [1, 4, 8])
 def test_a_disk_that_really_fills_up(undisturbed, stateful, tmp_path, megabytes):
     disk = tmp_path / "disk"
     disk.mkdir()

@@ -12,12 +12,13 @@ from hyperderm_simulation.engines.local.grid import LocalGrid
 from hyperderm_simulation.preparation import prepare
 from hyperderm_simulation.runtime import OneMachine
 from hyperderm_simulation.sites import SimulatedSites
-from support import tiny
+from support import FINETUNE, tiny
 
 
 def test_the_servers_memory_does_not_grow_with_the_rounds(synthetic_table, tmp_path):
     run, held = RunFolder(tmp_path), []
-    prepare(run, tiny(data=synthetic_table, rounds=8, warm_start=False, processes=1), "local")
+    settings = tiny(data=synthetic_table, rounds=8, warm_start=False, processes=1, **FINETUNE)
+    prepare(run, settings, "local")
 
     def measure(record):
         gc.collect()

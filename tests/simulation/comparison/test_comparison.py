@@ -23,7 +23,7 @@ from report.looking import check_page
 from support import CHECKOUT, TINY, tiny_options
 
 RICH, POOR = "=1+1 <b>&$_%", "[poor]"
-QUICK = {"rounds": 1, "warm_start_steps": 15, "cores": 1, "processes": 1}
+QUICK = {"rounds": 1, "warm_start_steps": 15, "cores": 1, "processes": 1, "keep_optimizer": False}
 
 
 def read_csv(path):
