@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/hyperderm simulate
+	$(BIN)/hyperderm simulate --config fast
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadscope

@@ -11,6 +11,7 @@ from hyperderm.calibration import Adviser, Trust
 from hyperderm.calibration.trust import Outcomes, measure_trust, trust_tally
 from hyperderm.data import Frame, Sample
 from hyperderm.metrics.scores import score, tally
+from hyperderm.network.details import bin_count, class_counts_in_bins
 from hyperderm.network.inference import class_numbers
 from hyperderm.settings import Architecture
 from hyperderm.storage.model_file import ModelCard, TrainedModel
@@ -74,15 +75,19 @@ class Site:
         taxonomy, samples = request.taxonomy, self._samples(request, "train")
         classes, labels = len(taxonomy.classes), class_numbers(samples, taxonomy)
         test_labels = class_numbers(self._samples(request, "test"), taxonomy)
+        details = [sample.details for sample in samples]
         statistics: dict[str, NDArray[np.number]] = {
             "train_counts": np.bincount(labels, minlength=classes),
             "test_counts": np.bincount(test_labels, minlength=classes),
+            "detail_counts": class_counts_in_bins(details, labels, classes, request.recipe.details),
             "class_sums": np.zeros((classes, 0)),
             "squares": np.zeros(0),
         }
         if request.fixed:
             statistics |= feature_sums(self.loader.encoder(request), samples, labels, classes)
-        schema = request.answer_schema(len(statistics["squares"]))
+        schema = request.answer_schema(
+            len(statistics["squares"]), bin_count(request.recipe.details)
+        )
         return self._reply(request, schema, Answer(statistics))
 
     def _scatter(self, request: Scatter, arrays: Arrays) -> Packet:

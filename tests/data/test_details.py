@@ -11,7 +11,7 @@ from support import hyperderm
 
 SPELLINGS = {
     "age": {
-        45: "45|45.0|45,0| 45 years|45y|045Y|45 y.o.|45-year-old|45 Jahre",
+        45: "45|45.0|4.5E+01|45,0| 45 years|45y|045Y|45 y.o.|45-year-old|45 Jahre",
         0: "0|0.0",
         0.5: "6 months|0,5",
     },

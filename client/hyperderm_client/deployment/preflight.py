@@ -1,10 +1,13 @@
 """`client --check`: try the data and the connection, and say what would leave. Nothing does."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
-from hyperderm.data import Frame
+from hyperderm.data import Frame, Sample
 from hyperderm.settings import Architecture
+from hyperderm.settings.schema import Detail
 from hyperderm.system.compute import choose_device, usable_cores
 from hyperderm.taxonomy import dermoscopy, read_taxonomy
 from hyperderm.wire.requests import FEWEST_IMAGES_FOR_PUBLIC_SCORES
@@ -43,11 +46,19 @@ def preflight(kit: SiteKit, settings: SiteSettings, state: Path) -> list[str]:
         f"  {_scores('test', splits['test'])}",
         f"Would leave masked, to be read only in a sum over {settings.fewest_sites} sites or more:",
         "  class counts, and the sums and second moment of the images' features",
+        *_details(data.samples),
         "  each round's change to the model, with its training loss",
         "  confusion matrices and histograms of the model's scores",
         *_waived(settings),
         "Never leaves: images, file names, patient or lesion ids, the text of errors.",
     ]
+
+
+def _details(samples: Sequence[Sample]) -> list[str]:
+    known = {sample.details for sample in samples}
+    held = [name for name in get_args(Detail) if any(getattr(d, name) is not None for d in known)]
+    names = ", ".join(name.replace("_", " ") for name in held)
+    return [f"  if the run asks for them, each class's counts by {names}"] if held else []
 
 
 def _scores(split: str, images: int) -> str:

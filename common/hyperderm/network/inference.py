@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hyperderm.data import Sample
 from hyperderm.network import Network
+from hyperderm.network.details import as_numbers
 from hyperderm.network.encoder import Encoder
 from hyperderm.settings import Machine
 from hyperderm.storage.model_file import TrainedModel
@@ -53,7 +54,9 @@ class Scorer:
         if not samples:
             return np.empty((0, len(self.network.head.taxonomy.classes)), np.float32)
         steps = self.projected(samples).split(_ROWS_IN_A_STEP)
-        return torch.cat([self.network.eval().classify(each)[1] for each in steps]).cpu().numpy()
+        logits = torch.cat([self.network.eval().classify(each)[1] for each in steps])
+        details = as_numbers([sample.details for sample in samples], self._device)
+        return self.network.add_details(logits, details).cpu().numpy()
 
     def channels(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
         none = np.empty((0, sum(self.network.backbone.stage_widths)), np.float32)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from hyperderm.network.backbone import Backbone, BatchNorm, Maps
 from hyperderm.network.batch import Batch
+from hyperderm.network.details import DetailEvidence
 from hyperderm.network.heads import create_head
 from hyperderm.network.projection import Projection, ResidualNeck
 from hyperderm.settings import Recipe
@@ -47,6 +48,8 @@ class Network(nn.Module):
                 self.neck.extend([nn.Linear(width, architecture.hidden_units), nn.ReLU()])
                 width = architecture.hidden_units
         self.head = create_head(width, architecture, taxonomy)
+        details, classes = architecture.details, len(taxonomy.classes)
+        self.evidence = DetailEvidence(details, classes) if details else None
         self.eval()
 
     def forward(self, batch: Batch, maps: Maps | None = None) -> Outputs:
@@ -56,7 +59,8 @@ class Network(nn.Module):
         """
         maps, raw = self.backbone(batch, maps)
         features = self.standardize(raw)
-        return Outputs(maps, features, *self.classify(self.project(features)))
+        head_input, logits = self.classify(self.project(features))
+        return Outputs(maps, features, head_input, self.add_details(logits, batch.details))
 
     def standardize(self, raw: Tensor) -> Tensor:
         return (raw - self.feature_mean) / self.feature_scale
@@ -66,9 +70,13 @@ class Network(nn.Module):
         return projected
 
     def classify(self, projected: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's input, and the logits."""
+        """The head's input, and the logits of the picture alone, which are what rounds train."""
         head_input = self.neck(projected)
         return head_input, self.head(head_input)
+
+    def add_details(self, logits: Tensor, details: Tensor | None) -> Tensor:
+        """The logits that every answer and score rests on."""
+        return logits + self.evidence(details) if self.evidence and details is not None else logits
 
     def input_weights(self, recipe: Recipe) -> list[Tensor]:
         """The matrices through which alone the features reach the logits, if they are known."""

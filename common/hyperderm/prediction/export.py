@@ -16,6 +16,7 @@ from hyperderm.calibration.out_of_distribution import unfamiliar
 from hyperderm.data import Frame
 from hyperderm.errors import InputError, first_line
 from hyperderm.network import Batch
+from hyperderm.network.details import CODES, from_columns
 from hyperderm.report.readme import write_readme
 from hyperderm.storage.files import write_atomically
 from hyperderm.storage.model_file import ModelCard, TrainedModel, read_model
@@ -39,16 +40,21 @@ def export_file(model: Path, out: Path) -> ModelCard:
 
 def to_onnx(model: TrainedModel) -> bytes:
     pictures = torch.zeros(2, *Frame.of(model.card.architecture).shape, dtype=torch.uint8)
+    details = {
+        name: torch.zeros(2, dtype=torch.int64 if name in CODES else torch.float32)
+        for name in model.card.architecture.details
+    }
+    inputs = (pictures, list(details.values()))
     graph = _Graph(model, pictures).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 graph,
-                (pictures,),
-                input_names=["pictures"],
-                output_names=list(graph(pictures)),
-                dynamic_shapes=({0: "batch"},),
+                inputs,
+                input_names=["pictures", *details],
+                output_names=list(graph(*inputs)),
+                dynamic_shapes=({0: "batch"}, [{0: "batch"}] * len(details)),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -87,9 +93,11 @@ class _Graph(nn.Module):
         example = network(Batch.of(pictures)).head_input
         network.set_submodule("head", network.head.exportable(example))
 
-    def forward(self, pictures: Tensor) -> dict[str, Tensor]:
+    def forward(self, pictures: Tensor, details: list[Tensor]) -> dict[str, Tensor]:
         adviser, calibration = self.adviser, self.adviser.calibration
-        seen = self.network(Batch.of(pictures))
+        names = self.network.backbone.architecture.details
+        numbers = from_columns(dict(zip(names, details, strict=True))) if details else None
+        seen = self.network(Batch.of(pictures)._replace(details=numbers))
         probabilities = calibration.scaled(seen.logits, xp=torch).softmax(dim=1)
         outputs = {"probabilities": probabilities, "label": seen.logits.argmax(dim=1)}
         if any(adviser.urgent.tolist()):
@@ -107,6 +115,7 @@ def _metadata(card: ModelCard) -> dict[str, str]:
         "tree": card.taxonomy.paths,
         "class_counts": card.class_counts,
         "input": Frame.of(card.architecture)._asdict(),
+        "details": {name: CODES.get(name) for name in card.architecture.details},
         "calibration": card.calibration.model_dump(exclude={"channels"}),
         "trust": card.trust.model_dump() if card.trust else None,
     }

@@ -1,6 +1,6 @@
 """A trained model, ready to answer for any number of pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.notice import clinic_notice, notice
 from hyperderm.calibration.out_of_distribution import unfamiliar
-from hyperderm.data import Frame
+from hyperderm.data import Details, Frame
 from hyperderm.data.images import Pixels
 from hyperderm.errors import InputError
 from hyperderm.metrics.scores import Numbers
@@ -57,7 +57,7 @@ class Predictor:
     def vector_lengths(self) -> dict[str, int]:
         """Of each prediction's `embedding` and `features`."""
         blank = np.zeros((1, *Frame.of(self.card.architecture).shape), np.uint8)
-        fields = self._examine(blank, top=1, explain=False, embeddings=True)
+        fields = self._examine(blank, (), top=1, explain=False, embeddings=True)
         return {name: len(fields[name][0]) for name in ("embedding", "features")}
 
     def predict(
@@ -97,9 +97,10 @@ class Predictor:
         self, pictures: list[Picture], top: int, explain: bool, embeddings: bool
     ) -> list[Prediction]:
         rows: list[Row] = []
-        views = (view.pixels for picture in pictures for view in picture.views)
-        for pixels in batches(views, len(pictures)):
-            fields = self._examine(np.stack(pixels), top, explain, embeddings)
+        views = ((view.pixels, each.details) for each in pictures for view in each.views)
+        for batch in batches(views, len(pictures)):
+            pixels, details = zip(*batch, strict=True)
+            fields = self._examine(np.stack(pixels), details, top, explain, embeddings)
             rows += (
                 dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)
             )
@@ -107,8 +108,10 @@ class Predictor:
         return [_of_gravest_view(each, [next(left) for _ in each.views]) for each in pictures]
 
     @torch.no_grad()
-    def _examine(self, pixels: Pixels, top: int, explain: bool, embeddings: bool) -> Fields:
-        batch = Batch.of(pixels, self._device)
+    def _examine(
+        self, pixels: Pixels, details: Sequence[Details], top: int, explain: bool, embeddings: bool
+    ) -> Fields:
+        batch = Batch.of(pixels, self._device, details)
         seen = self._network(batch)
         fields = self._advise(seen.logits.cpu().numpy(), top)
         if (flags := unfamiliar(seen.maps.stages, self.card.calibration)) is not None:

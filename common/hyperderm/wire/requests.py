@@ -46,11 +46,11 @@ class Request(Checked):
 
 
 class Survey(Request):
-    """Asks for class counts. With a fixed `backbone`, also for the sums of its features."""
+    """Asks for counts by class and by detail. With a fixed `backbone`, for feature sums too."""
 
     kind: Literal["survey"] = "survey"
 
-    def answer_schema(self, feature_width: int) -> Schema:
+    def answer_schema(self, feature_width: int, detail_bins: int = 0) -> Schema:
         """An unfinished run keeps its masked survey on disk, in this order."""
         classes = len(self.taxonomy.classes)
         return Schema(
@@ -59,6 +59,7 @@ class Survey(Request):
                 "squares": (feature_width,),
                 "test_counts": (classes,),
                 "train_counts": (classes,),
+                "detail_counts": (classes, detail_bins),
             }
         )
 

@@ -11,6 +11,7 @@ from hyperderm.errors import InputError
 from hyperderm.network import Backbone, Network
 from hyperderm.network.backbone.models import Weights
 from hyperderm.network.backbone.published import published_weights
+from hyperderm.network.details import bin_count
 from hyperderm.network.flat import Flat, FlatWeights
 from hyperderm.network.network import trainable
 from hyperderm.plugins import LOSS_ONLY, declared_by
@@ -71,7 +72,8 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
     request = Survey(**federation.request_fields())
     if settings.warm_start:
         federation.exchange.fixed.replace({"backbone": Flat.of(backbone).read()})
-    schema = request.answer_schema(backbone.width if settings.warm_start else 0)
+    width = backbone.width if settings.warm_start else 0
+    schema = request.answer_schema(width, bin_count(settings.details))
     aggregate = federation.exchange.sum(
         Broadcast("the survey", request, {}, federation.sites(), schema)
     )
@@ -113,6 +115,7 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
             fit_head(
                 network, _gaussians(federation, surveyed, class_counts, sums, network), settings
             )
+    _weigh_details(network, sums)
     write_fixed(run.fixed_weights, flat.still.read())
     run_state = RunState(
         class_counts=class_counts,
@@ -123,6 +126,18 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
         sizes={site: said.size for site, said in sorted(aggregate.contributors.items())},
     )
     return Checkpoint(run_state, flat.read(), flat.read(), {})
+
+
+def _weigh_details(network: Network, sums: Mapping[str, NDArray[np.float64]]) -> None:
+    if not network.evidence:
+        return
+    for name in network.evidence.fit(sums["detail_counts"][sums["train_counts"] > 0]):
+        log.warning(
+            "No training image has the detail %s, so it will have no effect. If the tables "
+            "call it otherwise, name the column with columns.%s.",
+            name,
+            name,
+        )
 
 
 def _standardize(network: Network, sums: Mapping[str, NDArray[np.float64]]) -> None:
@@ -164,7 +179,8 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
         return False
     card = earlier.card
     was, now = card.architecture.only(Architecture), network.backbone.architecture
-    was = was.changed(image_fit=now.image_fit)  # a head serves with either, if a little less well
+    # A head serves with either fit, if a little less well, and never sees the details.
+    was = was.changed(image_fit=now.image_fit, details=now.details)
     differing = [key for key, value in was if getattr(now, key, None) != value]
     own = declared_by(type(network.head)).model_fields
     differing = [key for key in differing if key not in own or LOSS_ONLY not in own[key].metadata]
@@ -175,6 +191,7 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
             "The earlier model differs in %s: only its backbone is kept.", ", ".join(differing)
         )
         return False
+    earlier.network.evidence = network.evidence  # which the survey fills anew
     network.load_state_dict(earlier.network.state_dict())
     return True
 

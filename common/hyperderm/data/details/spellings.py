@@ -17,7 +17,7 @@ MILK_SCALE = "MILK10k"
 _NOT_GIVEN = PLACEHOLDERS | {"-1", "-1.0", "<na>", "u", "unbekannt", "k.a.", "missing"}
 _NOT_GIVEN |= {f"not {word}" for word in ("known", "given", "stated", "recorded", "specified")}
 _AGE = re.compile(
-    r"(?P<number>\d{1,3}([.,]\d+)?) ?"
+    r"(?P<number>\d{1,3}([.,]\d+)?(e\+\d\d)?) ?"
     r"((?P<months>months?|mos?|monate?|mois|mes(es|i))"
     r"|y|yo|y/o|y\.o|yrs?|years?|j|jahre?|jaar|a|ans?|a[nñ]os?|anni)?\.?( old| alt)?"
 )
