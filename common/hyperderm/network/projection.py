@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-_DISCRIMINANT_NOISE = 1.0  # a class's unseen images spread by 1 along those directions
-_PRINCIPAL_NOISE = 1.2
+_NOISE = 2.2
+# The whole of it would teach the hidden layer to know a rare class's images by heart.
+_SHARE_OF_OPTIMISM = 0.5
 
 
 class Projection(nn.Module):
@@ -34,11 +35,10 @@ class Projection(nn.Module):
         The noise stands in for augmentation, which cached features cannot have. It comes from
         the CPU, so that devices agree.
         """
-        noise = torch.randn(projected.shape).to(projected.device)
-        first = self.discriminant
-        noise[:, :first] = _DISCRIMINANT_NOISE * noise[:, :first] - self.optimism[labels]
-        noise[:, first:] *= _PRINCIPAL_NOISE
-        return projected + noise
+        noise = torch.randn(len(projected), self.width - self.discriminant).to(projected.device)
+        return projected + torch.cat(
+            [-_SHARE_OF_OPTIMISM * self.optimism[labels], _NOISE * noise], 1
+        )
 
 
 class ResidualNeck(nn.Module):

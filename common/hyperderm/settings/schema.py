@@ -172,7 +172,7 @@ class Recipe(Architecture):
     """Seeds initial weights, the choice of sites, batches and augmentation."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """The sites' optimizer."""
-    lr: float = Field(2e-3, gt=0, le=10)
+    lr: float = Field(4e-3, gt=0, le=10)
     """Learning rate of the head."""
     backbone_lr: float = Field(0.0, ge=0, le=10)
     """Learning rate of the backbone. 0 freezes it, and its features are cached."""
@@ -185,7 +185,7 @@ class Recipe(Architecture):
     `batch_size`. A small site then has small batches, and its say does not shrink twice."""
     batch_size: int = Field(32, ge=1, le=4096)
     """Images in a step."""
-    local_epochs: float = Field(0.6, ge=0, le=100)
+    local_epochs: float = Field(2.0, ge=0, le=100)
     """Images drawn in a round, as a multiple of the training images."""
     resample_power: float = Field(0.5, ge=0, le=1)
     """Draw images in proportion to their class's global frequency to the minus this power.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hyperderm.settings import Recipe
 
-_POOLED_SHARE = 0.05  # of a site's prior, so that it also learns what its images are not
+_POOLED_SHARE = 0.4  # of a site's prior, so that it also learns what its images are not
 
 
 def draw_rates(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
