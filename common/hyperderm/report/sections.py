@@ -86,7 +86,7 @@ def training(histories: Mapping[str, Sequence[History]], settings: Settings) -> 
     )
     caption = (
         "Training figures are on the images as they were drawn and altered for training, with the "
-        "method's whole loss; validation loss is plain cross-entropy. Compare their trends, not "
+        "method's whole loss; validation loss is cross-entropy alone. Compare their trends, not "
         "their heights."
     )
     title = "Training and validation, by round and by time"
