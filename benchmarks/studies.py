@@ -65,7 +65,7 @@ STUDIES = {
     "ingredients": Study(
         SMALL,
         [
-            *("", "features=last", "warm_start=false lr=2e-3", "refit=false", "dropout=0"),
+            *("", "features=last", "warm_start=false lr=2e-3", "dropout=0"),
             *("frozen_stages=0", "freeze_batch_norm=false"),
         ],
     ),

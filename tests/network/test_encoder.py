@@ -79,6 +79,13 @@ def test_a_blemished_copy_does_not_pass_for_its_picture(samples):
     np.testing.assert_allclose(clean, unkept, atol=1e-4)
 
 
+def test_batch_norm_that_a_failed_round_left_learning_changes_no_row(samples):
+    encoder = Encoder(backbone := backbone_of(), Machine())
+    before = rows_of(encoder, samples)
+    backbone.train()
+    np.testing.assert_array_equal(rows_of(encoder, samples), before)
+
+
 def test_only_a_frozen_backbones_rows_are_kept_and_those_privately(samples, cache):
     rows_of(Encoder(backbone_of(), Machine()), samples)
     assert not list(cache.glob("features-*"))

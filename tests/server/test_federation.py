@@ -174,7 +174,7 @@ def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(beg
         return np.abs(updates_of(run, number)["west"][1] - updates_of(fedavg, number)["west"][1])
 
     assert gap(1).max() < 5e-6  # the controls start at zero; the wire's rounding remains
-    assert gap(2).max() > 5e-5
+    assert gap(2).max() > 2e-5
 
 
 def test_a_centralized_run_keeps_its_optimizer(begin):

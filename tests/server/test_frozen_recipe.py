@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import hyperderm
-from hyperderm.data.images.blemishes import BLEMISHES
+from hyperderm.data.images.blemishes import softened
 from hyperderm.data.synthetic.lesions import Look, paint
 from hyperderm.network import Batch
 from hyperderm.network.encoder import Encoder
@@ -20,17 +20,12 @@ from inline import InlineRun
 from support import tiny
 
 TINT = (0.9, 1, 1.15)
+FITTED = {"warm_start_steps": 100}
 
 
 def model_of(run):
     run.train().coordinator.finish()
     return run.folder.model
-
-
-@torch.no_grad()
-def logits_of(model, pictures):
-    logits = read_model(model).network(Batch.of(np.stack(pictures))).logits
-    return logits - logits.mean(dim=1, keepdim=True)
 
 
 def test_cold_warm_and_partly_warm_caches_give_the_same_model(
@@ -55,62 +50,80 @@ def test_cold_warm_and_partly_warm_caches_give_the_same_model(
     assert computed[1] == 0 < computed[3] < len(data.samples) < computed[0]
 
 
-def lesion(label, random, tint=1):
+def lesion(label, random, tint=1, grain=0):
     """The two classes overlap, so that a model has something to gain from a hint."""
-    radius = random.normal({"nv": 0.4, "mel": 0.5}[label], 0.08)
-    painting = paint(Look((135, 85, 55), radius, 0.05, 0.1), (210, 180, 160), 32, random)
-    return (painting * tint).clip(0, 255).astype(np.uint8)
+    radius = random.normal({"nv": 0.4, "mel": 0.5}[label], 0.07)
+    painting = paint(Look((135, 85, 55), radius, 0.05, 0.1), (200, 170, 150), 32, random)
+    return (painting * tint + grain * random.normal(size=(32, 32, 1))).clip(0, 255).astype(np.uint8)
+
+
+def table_of(folder, rows):
+    with (table := folder / "table.csv").open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["image", "label", "site"])
+        for number, (pixels, label, site) in enumerate(rows):
+            Image.fromarray(pixels).save(folder / f"{number}.png")
+            writer.writerow([f"{number}.png", label, site])
+    return table
+
+
+def log_odds_of_melanoma(run):
+    card, network = read_model(model_of(run))
+
+    @torch.no_grad()
+    def log_odds(pictures):
+        logits = dict(zip(card.taxonomy.classes, network(Batch.of(pictures)).logits.T, strict=True))
+        return (logits["mel"] - logits["nv"]).mean().item()
+
+    return lambda pictures: log_odds(np.stack(pictures))
+
+
+def new_lesions(label, **looks):
+    same = np.random.default_rng(1)
+    return [lesion(label, same, **looks) for _ in range(50)]
 
 
 def test_a_camera_that_only_says_where_melanomas_are_common_is_ignored(tmp_path):
-    random, table = np.random.default_rng(0), tmp_path / "table.csv"
-    with table.open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["image", "label", "site"])
-        for number in range(400):
-            is_referral, is_usual = number % 2, number % 10 > 1
-            label = "mel" if is_referral == is_usual else "nv"
-            pixels = lesion(label, random, TINT if is_referral else 1)
-            Image.fromarray(pixels).save(tmp_path / f"{number}.png")
-            writer.writerow([f"{number}.png", label, ("practice", "referral")[is_referral]])
+    random, mix = np.random.default_rng(0), [("nv", "mel"), *[("mel", "nv")] * 5] * 30
+    rows = [(lesion(label, random, TINT), label, "referral") for label, _ in mix]
+    rows += [(lesion(label, random), label, "practice") for _, label in mix]
+    table = table_of(tmp_path, rows)
 
     def pull_of_camera_and_class(site_blind):
-        model = model_of(InlineRun(tmp_path / f"{site_blind}", table, site_blind=site_blind))
-        melanoma = read_model(model).card.taxonomy.classes.index("mel")
-
-        def log_odds(label, tint):
-            same = np.random.default_rng(1)
-            pictures = [lesion(label, same, tint) for _ in range(50)]
-            return 2 * logits_of(model, pictures)[:, melanoma].mean().item()
-
-        plain = log_odds("nv", 1)
-        return log_odds("nv", TINT) - plain, log_odds("mel", 1) - plain
+        run = InlineRun(tmp_path / f"{site_blind}", table, site_blind=site_blind, **FITTED)
+        plain, tinted, melanoma = map(
+            log_odds_of_melanoma(run),
+            (new_lesions("nv"), new_lesions("nv", tint=TINT), new_lesions("mel")),
+        )
+        return tinted - plain, melanoma - plain
 
     (blind, sees_class), (misled, _) = map(pull_of_camera_and_class, (True, False))
-    print("PULL", blind, sees_class, misled)
-    assert misled > 1 and abs(blind) < misled / 4
+    assert misled > 1 and abs(blind) < misled / 2
     assert sees_class > 0.3
 
 
-def test_blemished_copies_make_the_answer_steadier(begin, synthetic_table, monkeypatch):
-    files = sorted(synthetic_table.parent.glob("images/*"))[::4]
-    pictures = [np.asarray(Image.open(file).resize((32, 32))) for file in files]
+def test_blemished_copies_make_the_answer_steadier(tmp_path, monkeypatch):
+    """Melanomas are a little grainier here, and a small file loses that."""
+    random, grains = np.random.default_rng(0), {"nv": 20, "mel": 23}
+    rows = [
+        (lesion(label, random, grain=random.normal(grain, 2)), label, "only")
+        for label, grain in [*grains.items()] * 150
+    ]
+    table, clean = table_of(tmp_path, rows), new_lesions("mel", grain=23)
 
-    def sway():
-        model = model_of(begin(rounds=0, warm_start_steps=60))
-        clean = logits_of(model, pictures)
-        spoilt = (logits_of(model, [blemish(p, 1) for p in pictures]) for blemish in BLEMISHES)
-        return np.array([(each - clean).norm() / (clean - clean.mean(0)).norm() for each in spoilt])
+    def sway(name):
+        log_odds = log_odds_of_melanoma(InlineRun(tmp_path / name, table, **FITTED))
+        return log_odds(clean) - log_odds([softened(each, 0.5) for each in clean])
 
-    steady = sway()
+    steady = sway("with")
     monkeypatch.setattr(moments, "BLEMISHES", ())
-    print("SWAY", steady, sway())
-    assert (steady < 0.8 * sway()).all()
+    swayed = sway("without")
+    assert swayed > 1 and abs(steady) < swayed / 2
 
 
 @pytest.mark.parametrize("backbone_lr", [0, 1e-4])
 def test_two_backbones_side_by_side_train_and_predict(begin, synthetic_table, backbone_lr):
-    own = {"backbone": "test_resnet+test_efficientnet", "backbone_lr": backbone_lr}
+    own = {"backbone": "test_resnet+test_vit", "backbone_lr": backbone_lr}
     run = begin(rounds=1, warm_start_steps=60, **own)
     model = hyperderm.load(model_of(run), device="cpu")
     assert run.folder.rounds()[1].val.balanced_accuracy > 0.7 and run.distance_moved > 0

@@ -119,21 +119,6 @@ def test_a_site_whose_training_diverges_answers_with_a_code(begin, monkeypatch):
     assert np.isfinite(run.weights).all()
 
 
-def test_a_round_that_crashes_leaves_no_batch_norm_learning(begin, monkeypatch):
-    def crash_at_the_last(self, samples, *arguments):
-        if samples[0].site == last:
-            self._learn_statistics(2)
-            raise MemoryError
-        return train(self, samples, *arguments)
-
-    recipe, train = FINETUNE | {"freeze_batch_norm": False, "rounds": 1}, Trainer.train
-    lost = begin(**recipe, tamper=in_round(1, ["west"], lambda _: Fault.CRASHED)).train()
-    last = lost.traffic("train")[-1][0]
-    monkeypatch.setattr(Trainer, "train", crash_at_the_last)
-    assert last == "west"
-    assert begin(**recipe).train().folder.rounds()[1].val == lost.folder.rounds()[1].val
-
-
 def test_a_site_whose_schema_has_two_values_swapped_gives_no_answer(begin, monkeypatch):
     run, schema_of, answer = begin(rounds=1), Train.answer_schema, Site.answer
 
