@@ -13,6 +13,7 @@ TINY = {
     "weights": "random",
     "image_size": 32,
     "rounds": 2,
+    "local_steps": 4,
     "device": "cpu",
     "mixed_precision": False,  # the same arithmetic, whatever the processor
     "warm_start_steps": 100,

@@ -38,8 +38,10 @@ class Clinics(Wires):
         samples = dict(zip("abcd", held.values(), strict=True))
         machine, policy = Machine(device="cpu"), policy or Policy()
 
+        self.fixed_folders = {}  # a site that does not share the one must build its own network
+
         def open_site(name):
-            loader = Loader(folder / name / "fixed", machine)
+            loader = Loader(folder / self.fixed_folders.get(name, "fixed"), machine)
             return Site(name, lambda *_: samples[name], folder / name, loader, policy=policy)
 
         super().__init__(samples, open_site)
@@ -138,9 +140,9 @@ def test_no_scatter_goes_to_a_smaller_group_than_an_earlier_one(clinics, unmaske
 def test_a_site_that_lost_its_fixed_weights_is_sent_them_again(clinics, tmp_path):
     def wipe(sent):
         if sent[:2] == ("b", "unmask") and during("score", 0, "val")(sent.request):
-            shutil.rmtree(tmp_path / "b" / "fixed")
+            shutil.rmtree(tmp_path / "own")
 
-    clinics.tamper = wipe
+    clinics.tamper, clinics.fixed_folders = wipe, {"b": "own"}
     _, first, second = clinics.run(rounds=2).rounds
     assert first.left_out == {"b": Fault.NO_WEIGHTS.explanation}
     assert sorted(first.val_sites) == second.sites == list("abcd")
