@@ -65,7 +65,7 @@ def class_counts_in_bins(
 ) -> NDArray[np.float64]:
     """Classes x bins. They add up over sites."""
     bins = in_bins(as_numbers(details).double(), names)
-    return np.eye(classes)[labels].T @ bins.numpy()
+    return np.asarray(np.eye(classes)[labels].T @ bins.numpy())
 
 
 class DetailEvidence(nn.Module):

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from copy import deepcopy
 from importlib.metadata import version
 from pathlib import Path
@@ -44,7 +45,8 @@ def to_onnx(model: TrainedModel) -> bytes:
         name: torch.zeros(2, dtype=torch.int64 if name in CODES else torch.float32)
         for name in model.card.architecture.details
     }
-    inputs = (pictures, list(details.values()))
+    inputs = (pictures, list(details.values())) if details else (pictures,)
+    shapes = ({0: "batch"}, [{0: "batch"}] * len(details))[: len(inputs)]
     graph = _Graph(model, pictures).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
@@ -54,7 +56,7 @@ def to_onnx(model: TrainedModel) -> bytes:
                 inputs,
                 input_names=["pictures", *details],
                 output_names=list(graph(*inputs)),
-                dynamic_shapes=({0: "batch"}, [{0: "batch"}] * len(details)),
+                dynamic_shapes=shapes,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -93,7 +95,7 @@ class _Graph(nn.Module):
         example = network(Batch.of(pictures)).head_input
         network.set_submodule("head", network.head.exportable(example))
 
-    def forward(self, pictures: Tensor, details: list[Tensor]) -> dict[str, Tensor]:
+    def forward(self, pictures: Tensor, details: Sequence[Tensor] = ()) -> dict[str, Tensor]:
         adviser, calibration = self.adviser, self.adviser.calibration
         names = self.network.backbone.architecture.details
         numbers = from_columns(dict(zip(names, details, strict=True))) if details else None
