@@ -154,7 +154,7 @@ class Coordinator:
             val_sites=validation.sites,
             left_out=validation.left_out | training.left_out,
         )
-        return before.after(state, record, validation.sizes, self._settings.decay_rounds), record
+        return before.after(state, record, validation.sizes, self._settings), record
 
     def _train(self, strategy: FlowerStrategy, before: Checkpoint) -> _Trained:
         number, link = before.run_state.next_round, self._link

@@ -6,7 +6,7 @@ from hyperderm.metrics.scores import Scores
 from hyperderm.run.records import RoundRecord
 from hyperderm.settings import Settings
 from hyperderm_server.rounds.lr_schedule import Plateau, lr_factor
-from hyperderm_server.rounds.selection import is_better
+from hyperderm_server.rounds.selection import is_better, ties_go_to_newer
 
 
 def record(sites, **scores):
@@ -60,3 +60,14 @@ def test_losing_the_hard_site_does_not_crown_a_worse_model():
     sizes = {"easy": 100, "hard": 100}
     early = record({"easy": 0.9, "hard": 0.5}, balanced_accuracy=0.7)
     assert not is_better(record({"easy": 0.8}, balanced_accuracy=0.8), early, sizes)
+
+
+def test_on_frozen_features_only_a_clear_fall_keeps_an_earlier_round():
+    best = record({"a": None}, balanced_accuracy=0.8, macro_auc=0.95)
+
+    def replaces_it(balanced_accuracy, **settings):
+        new = record({"a": None}, balanced_accuracy=balanced_accuracy, macro_auc=0.94)
+        return is_better(new, best, {"a": 1}, ties_go_to_newer(Settings(**settings)))
+
+    assert replaces_it(0.78) and not replaces_it(0.7)
+    assert not replaces_it(0.78, backbone_lr=1e-4) and not replaces_it(0.78, early_stop_rounds=3)

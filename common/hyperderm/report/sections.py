@@ -96,8 +96,9 @@ def training(histories: Mapping[str, Sequence[History]], settings: Settings) -> 
 def _choice(histories: Mapping[str, Sequence[History]]) -> str:
     runs = [history for seeds in histories.values() for history in seeds]
     rule = (
-        "did best on the validation images: by balanced accuracy or, where that differed too "
-        "little to trust, by macro AUC and then by loss"
+        "did best on the validation images by balanced accuracy. Where that differed too little "
+        "to trust, the later round won; or the higher macro AUC, in a run that trains its "
+        "backbone or stops early"
     )
     if len(runs) > 1:
         return f"Each run keeps the round, marked with a star, that {rule}."

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from hyperderm.network.flat import Vector
 from hyperderm.run.records import RoundRecord
-from hyperderm.settings.schema import Checked
+from hyperderm.settings.schema import Checked, Settings
 from hyperderm.storage.file_format import FileFormat
 from hyperderm_server.rounds.lr_schedule import Plateau
-from hyperderm_server.rounds.selection import is_better
+from hyperderm_server.rounds.selection import is_better, ties_go_to_newer
 from hyperderm_server.rounds.training_state import TrainingState
 
 
@@ -47,17 +47,21 @@ class Checkpoint(NamedTuple):
         return TrainingState(self.weights, self.kept, self.run_state.last_counted)
 
     def after(
-        self, trained: TrainingState, record: RoundRecord, sizes: Mapping[str, int], patience: int
+        self,
+        trained: TrainingState,
+        record: RoundRecord,
+        sizes: Mapping[str, int],
+        settings: Settings,
     ) -> "Checkpoint":
         """The one after a round that made `trained`, and in which the sites gave `sizes`."""
         before, sizes = self.run_state, {**self.run_state.sizes, **sizes}
-        is_best = is_better(record, before.best, sizes)
+        is_best = is_better(record, before.best, sizes, ties_go_to_newer(settings))
         run_state = before.model_copy(
             update={
                 "sizes": sizes,
                 "next_round": record.round + 1,
                 "last_counted": dict(trained.last_counted),
-                "plateau": before.plateau.after(record, patience),
+                "plateau": before.plateau.after(record, settings.decay_rounds),
                 "best": record if is_best else before.best,
             }
         )
