@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
-from queue import SimpleQueue
+from queue import LifoQueue
 from uuid import uuid4
 
 from flwr.app import Message, RecordDict
@@ -27,7 +27,8 @@ class LocalGrid(Grid):
         self._deadline_s = sites.settings.deadline_s
         packed = plugins.pack(sites.settings)
         self._processes = [SiteProcess(sites.run.path, packed) for _ in range(sites.processes)]
-        self._idle: SimpleQueue[SiteProcess] = SimpleQueue()
+        # The last used is the next, as it has the network loaded.
+        self._idle: LifoQueue[SiteProcess] = LifoQueue()
         for process in self._processes:
             self._idle.put(process)
         self._turns = ThreadPoolExecutor(sites.working_at_once)
