@@ -77,7 +77,7 @@ def calibrated_run(clinic_table, tmp_path_factory):
     from hyperderm_simulation.runs import start_run
     from support import tiny
 
-    settings = tiny(data=clinic_table, rounds=0, processes=2)
+    settings = tiny(data=clinic_table, rounds=0, processes=2, own_models=True)
     return start_run(settings, tmp_path_factory.mktemp("calibrated") / "run")
 
 

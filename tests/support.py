@@ -17,6 +17,7 @@ TINY = {
     "device": "cpu",
     "mixed_precision": False,  # the same arithmetic, whatever the processor
     "warm_start_steps": 100,
+    "own_models": False,
 }
 # The finetune preset, without its backbone and its length.
 FINETUNE = load_settings("finetune").model_dump(

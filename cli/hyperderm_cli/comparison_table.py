@@ -19,6 +19,8 @@ def show_comparison(folder: ComparisonFolder, findings: Findings) -> None:
         tables.difference_table(findings, _DIFFERENCES),
         tables.variant_table(findings, _DIFFERENCES),
         tables.joining_table(findings),
+        tables.within_sites_table(findings, "own"),
+        tables.own_model_table(findings),
         tables.cost_table(findings),
     ):
         if table.rows:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rich.table import Table
 from rich.text import Text
 
-from hyperderm.calibration.notice import notice
+from hyperderm.calibration.notice import notice_of
 from hyperderm.metrics.assessment import Assessment, Evaluation
 from hyperderm.report.tables import class_table, gap_table
 from hyperderm.taxonomy import Taxonomy
@@ -43,7 +43,7 @@ def show_evaluation(evaluation: Evaluation, taxonomy: Taxonomy) -> None:
         show(_groups_table(column, groups))
     if (gaps := gap_table(evaluation)).rows:
         show(for_terminal(gaps), gaps.caption)
-    stderr.print(notice(evaluation.trust, "these images"))
+    stderr.print(notice_of(evaluation.trust, "On these images"))
 
 
 def _groups_table(column: str, groups: Mapping[str, Assessment]) -> Table:

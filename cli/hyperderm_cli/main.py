@@ -7,6 +7,7 @@ import typer
 
 from hyperderm.errors import InputError, RunError, is_out_of_memory
 from hyperderm_cli.commands import (
+    adapt,
     client,
     compare,
     evaluate,
@@ -27,7 +28,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (training.simulate, training.train, compare.compare, training.resume, report.report):
     app.command(rich_help_panel="Train on this machine")(command)
 app.command(rich_help_panel="Train on this machine")(inspect.inspect)
-for use in (local_app, evaluate.evaluate, predict.predict, export.export):
+for use in (local_app, adapt.adapt, evaluate.evaluate, predict.predict, export.export):
     app.command(rich_help_panel="Use a model")(use)
 for step in (provision.provision, server.server, client.client, submit.submit):
     app.command(rich_help_panel="A real federation")(step)

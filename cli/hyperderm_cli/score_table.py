@@ -7,8 +7,10 @@ from rich.text import Text
 
 from hyperderm.calibration.notice import NOT_HELD_OUT
 from hyperderm.metrics.scores import Scores
+from hyperderm.report.own_models import own_models_table
 from hyperderm.report.referral import rates_table
 from hyperderm.run.folder import RunFolder
+from hyperderm.run.own_models import read_own_models
 from hyperderm_cli.page_tables import for_terminal
 from hyperderm_cli.terminal import figures_table, show, stderr
 
@@ -44,6 +46,9 @@ def show_result(run: RunFolder) -> None:
     show(score_table(title, rows))
     if (found := run.evaluation()).trust.referral and (sites := found.by.get("site")):
         show(for_terminal(rates_table("At each site, with 95% intervals", "Site", sites)))
+    if own := read_own_models(run):
+        show(for_terminal(own_models_table(own)))
+        stderr.print(f"Each site's own model is in {run.own_models}.")
     if not run.job.held_out:
         stderr.print(NOT_HELD_OUT, style="yellow")
     for site, reason in result.left_out.items():

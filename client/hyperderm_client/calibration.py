@@ -8,7 +8,7 @@ import torch
 
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.counting import THRESHOLDS, lesion_shares, reaching
-from hyperderm.calibration.fitting import DISTANCES, TEMPERATURES
+from hyperderm.calibration.fitting import DISTANCES, TEMPERATURES, node_sums
 from hyperderm.calibration.out_of_distribution import ood_scores
 from hyperderm.data import Sample
 from hyperderm.data.splits.lots import lot_of
@@ -50,12 +50,7 @@ def calibration_tally(
                 "ood_score": reaching(DISTANCES, ood_score, ones),
             }
         case "fit_node":
-            wrong = adviser.wrong_support(probabilities, logits.argmax(axis=1), labels)
-            return {
-                "lesions": np.asarray(shares.sum()),
-                "images": np.asarray(ones.sum()),
-                "misses": np.stack([reaching(THRESHOLDS, wrong, each) for each in (shares, ones)]),
-            }
+            return node_sums(adviser, logits, labels, shares)
 
 
 def _some_training_images(

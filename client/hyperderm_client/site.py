@@ -170,5 +170,7 @@ def _card(request: Score, own_trust: Trust) -> ModelCard:
         class_counts=tuple(request.class_counts.values()),
         calibration=request.calibration,
         trust=own_trust,
+        tested_on="site",
+        trained_backbone=request.recipe.backbone_lr > 0,
         bfloat16=request.recipe.scores_in_bfloat16,
     )

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from hyperderm.adaptation.new_clinic import Adapted
     from hyperderm.prediction import Predictor
 
-__all__ = ["load"]
+__all__ = ["adapt", "load"]
 
 
 def load(
@@ -29,3 +30,23 @@ def load(
 
     machine = check(Machine, {"device": device})
     return Predictor(read_model(find_model(Path(model))), machine, frequencies)
+
+
+def adapt(
+    model: str | Path,
+    data: str | Path,
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> "Adapted":
+    """Fit a model to one clinic's labelled images, measure it there, and write it to `out`.
+
+    The settings say how to read `data`. `sensitivity` and `coverage` replace the model's aims.
+    """
+    from hyperderm.adaptation.new_clinic import adapt_file
+    from hyperderm.settings import load_settings
+    from hyperderm.storage.finding import find_model
+
+    given = find_model(Path(model).expanduser(), own=False)
+    return adapt_file(given, load_settings(config, data=data, **settings), Path(out).expanduser())

@@ -91,6 +91,8 @@ class Coordinator:
             class_counts=tuple(counts.values()),
             calibration=calibration,
             trust=trust,
+            tested_on="run",
+            trained_backbone=self._settings.backbone_lr > 0,
             bfloat16=self._settings.scores_in_bfloat16,
         )
         write_model(self._run.model, TrainedModel(card, self._network))

@@ -70,6 +70,7 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | None = None,
     centralized: bool = True,
     alone: bool = True,
+    fine_tuned: bool = True,
     folds: int | None = None,
     leave_site_out: bool = False,
     **settings: Any,
@@ -83,6 +84,7 @@ def compare(
         seeds,
         centralized=centralized,
         alone=alone,
+        fine_tuned=fine_tuned,
         folds=folds,
         leave_site_out=leave_site_out,
     )

@@ -17,6 +17,7 @@ from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import load_settings
+from hyperderm_simulation.alone import train_in_background
 
 if TYPE_CHECKING:
     from hyperderm_server.federation import Runtime
@@ -73,7 +74,7 @@ def _reply(message: Message, context: Context) -> Message:
         from hyperderm_client.deployment import stock
 
         _print_the_log()
-        return stock.reply(message, context.node_config)
+        return stock.reply(message, context.node_config, train_in_background)
     if message.metadata.message_type == IDENTIFY:
         return Identity(name="simulated", simulated=True).reply_to(message)
     from hyperderm_simulation import runtime

@@ -1,6 +1,6 @@
 """A run's `predictions.csv`: what the final model made of each test image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperderm.calibration import Adviser
 from hyperderm.data import Sample
 from hyperderm.metrics.scores import Scores, score, tally
 from hyperderm.network.inference import class_numbers
@@ -47,13 +48,24 @@ class Predictions:
         probabilities = self.card.calibration.probabilities(logits)
         return score(tally(labels, logits, probabilities, taxonomy), taxonomy)
 
-    def write(self, path: Path) -> None:
-        classes = self.card.taxonomy.classes
-        numbered = [f"{kind}_{name}" for kind in ("p", "logit") for name in classes]
-        header = ["image", "lesion_id", "site", "truth", "label", *numbered]
-        probabilities = self.card.calibration.probabilities(self.logits)
-        rows = (
-            [str(s.path), s.lesion, s.site, s.label, classes[logits.argmax()], *chances, *logits]
-            for s, chances, logits in zip(self.samples, probabilities, self.logits, strict=True)
-        )
-        write_spreadsheet(path, header, rows, private=True)
+    def rows(self, with_referral: bool) -> Iterator[list[object]]:
+        classes, calibration = self.card.taxonomy.classes, self.card.calibration
+        probabilities = calibration.probabilities(self.logits)
+        referred = Adviser(calibration, self.card.taxonomy).refer(probabilities)
+        for s, chances, logits, is_referred in zip(
+            self.samples, probabilities, self.logits, referred, strict=True
+        ):
+            flag = [int(is_referred) if calibration.referral else ""] * with_referral
+            answer = classes[logits.argmax()]
+            yield [str(s.path), s.lesion, s.site, s.label, answer, *chances, *logits, *flag]
+
+
+def write_predictions(
+    path: Path, parts: Sequence[Predictions], *, with_referral: bool = False
+) -> None:
+    """Of models with the same classes. If their thresholds differ, only a column tells the flag."""
+    classes = parts[0].card.taxonomy.classes
+    numbered = [f"{kind}_{name}" for kind in ("p", "logit") for name in classes]
+    header = ["image", "lesion_id", "site", "truth", "label", *numbered, *["refer"] * with_referral]
+    rows = (row for part in parts for row in part.rows(with_referral))
+    write_spreadsheet(path, header, rows, private=True)

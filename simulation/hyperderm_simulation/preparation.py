@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hyperderm import plugins
-from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data import Dataset, Frame, Sample, load_dataset
 from hyperderm.data.manifest import write_manifest
 from hyperderm.data.splits.history import History, history_of
 from hyperderm.errors import InputError
@@ -12,6 +12,8 @@ from hyperderm.progress import log
 from hyperderm.run.folder import Engine, RunFolder
 from hyperderm.settings import Settings
 from hyperderm.settings.effects import idle_settings, warn_of_idle, without_idle
+from hyperderm.storage.finding import find_model
+from hyperderm.storage.model_file import read_card
 from hyperderm.system.compute import choose_device
 from hyperderm.taxonomy import Taxonomy
 from hyperderm_server.aggregation.secure.exchange import check_secure_aggregation
@@ -39,7 +41,15 @@ def partition_data(settings: Settings, *, centralized: bool = False) -> Partitio
     else:
         samples = assign_sites(dataset.samples, settings)
     has_sites = any(sample.site for sample in dataset.samples)
-    return PartitionedData(samples, dataset.taxonomy, dataset.history, has_sites)
+    return PartitionedData(samples, _tree(dataset, settings), dataset.history, has_sites)
+
+
+def _tree(dataset: Dataset, settings: Settings) -> Taxonomy:
+    """A tree that was made from the data's labels lacks the earlier model's other classes."""
+    if not settings.start_from or settings.taxonomy:
+        return dataset.taxonomy
+    earlier = read_card(find_model(settings.start_from, own=False)).taxonomy
+    return earlier if set(dataset.taxonomy.classes) < set(earlier.classes) else dataset.taxonomy
 
 
 def check_settings(settings: Settings) -> None:

@@ -19,7 +19,8 @@ from hyperderm_client.app import build_client_app
 from hyperderm_client.site import Site
 from hyperderm_server.aggregation.link import POLL_S
 from hyperderm_server.app import build_server_app
-from hyperderm_simulation.predictions import Predictions
+from hyperderm_simulation.own_models import adapt_at_each_site
+from hyperderm_simulation.predictions import Predictions, write_predictions
 from hyperderm_simulation.sites import SimulatedSites
 
 _WAIT_FOR_NODES_S = 120
@@ -47,9 +48,11 @@ class OneMachine:
             return result
         answered = [(self._sites.folder(name), self._sites.samples[name]) for name in result.sites]
         predictions = Predictions.collect(read_card(self.run.model), answered)
-        predictions.write(self.run.predictions)
+        write_predictions(self.run.predictions, [predictions])
         card, samples, logits = predictions.card, predictions.samples, predictions.logits
         self.run.write_evaluation(evaluate(card, samples, logits, held_out=self.run.job.held_out))
+        if self.run.job.settings.own_models and not self.run.job.centralized:
+            adapt_at_each_site(self.run, {name: self._sites.samples[name] for name in result.sites})
         names = sorted({sample.site for _, samples in answered for sample in samples})
         scores = {name: predictions.scores_of(name) for name in names}
         return result.model_copy(update={"sites": scores, "holdings": self._sites.holdings()})

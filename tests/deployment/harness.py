@@ -129,8 +129,9 @@ class Processes:
 
 
 class Federation(Processes):
-    def __init__(self, folder, names, network=None):
+    def __init__(self, folder, names, network=None, train_alone=()):
         super().__init__(folder)
+        self.train_alone = train_alone
         self.names, self.network, self.data = names, network, folder / "data"
         host = network.address("server") if network else "localhost"
         self.kit = provision(folder / "kits", host, free_port(), names)
@@ -152,7 +153,8 @@ class Federation(Processes):
 
     def start_site(self, name, *options):
         data = self.data / f"{name}.csv"
-        self.start(name, "client", self.site_kit(name), data, "--set", "cores=1", *options)
+        own = ["--set", "cores=1", "--set", f"train_alone={name in self.train_alone}"]
+        self.start(name, "client", self.site_kit(name), data, *own, *options)
 
     def hold(self, name):
         """Make a site stop in the middle of round 2, until the file returned is removed."""

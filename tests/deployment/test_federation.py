@@ -10,6 +10,7 @@ import torch
 
 from data.builders import picture
 from deployment.harness import PLANTED, Federation, wait_for
+from hyperderm.adaptation.joining import STILL_TRAINING, Joining
 from hyperderm.data import Frame
 from hyperderm.data.images import read_picture
 from hyperderm.data.manifest import read_manifest
@@ -17,11 +18,13 @@ from hyperderm.errors import RunError
 from hyperderm.network import Batch
 from hyperderm.run.folder import RunFolder
 from hyperderm.settings import Recipe, Schedule, load_settings
-from hyperderm.storage.model_file import read_model
+from hyperderm.storage.finding import find_model
+from hyperderm.storage.model_file import read_card, read_model
 from hyperderm_client.deployment.kit import SiteKit
 from hyperderm_client.deployment.supernode import check_connection
 from hyperderm_server.deployment.jobs.submission import resume_submitted, submit_run
 from hyperderm_simulation.runs import start_run
+from report.looking import check_page
 from support import hyperderm, tiny, tiny_options
 
 SITES = ["a", "b", "c"]
@@ -29,7 +32,7 @@ SITES = ["a", "b", "c"]
 
 @pytest.fixture(scope="module")
 def federation(tmp_path_factory):
-    with Federation(tmp_path_factory.mktemp("federation"), SITES) as federation:
+    with Federation(tmp_path_factory.mktemp("federation"), SITES, train_alone=["a"]) as federation:
         federation.start_all()
         yield federation
 
@@ -45,6 +48,16 @@ def run(federation):
 @pytest.fixture(scope="module")
 def site_folder(federation, run):
     return federation.site_kit("a") / "state" / "runs" / run.job.name
+
+
+@pytest.fixture(scope="module")
+def joining(site_folder):
+    def finished():
+        assert "Traceback" not in (site_folder / "alone.log").read_text()
+        found = Joining.model_validate_json((site_folder / "joining.json").read_bytes())
+        return found.why_no_alone != STILL_TRAINING and found
+
+    return wait_for(finished)
 
 
 def test_the_result_is_the_simulations(federation, run):
@@ -105,7 +118,7 @@ def test_a_site_gets_the_model_and_its_own_report(run, site_folder):
     assert "own report" in (site_folder / "report.html").read_text()
 
 
-def test_a_site_trains_alone_on_the_same_split_and_first_weights(run, site_folder, tmp_path):
+def test_a_site_trains_alone_on_the_same_split_and_first_weights(run, site_folder, joining):
     settings = load_settings(site_folder / "alone.yaml")
     assert settings.only(Recipe) == run.job.settings.only(Recipe)
     assert (
@@ -114,11 +127,22 @@ def test_a_site_trains_alone_on_the_same_split_and_first_weights(run, site_folde
         != Schedule(rounds=settings.rounds)
     )
     assert settings.weights == str(site_folder / "first-backbone.safetensors")
-    alone = start_run(settings, tmp_path / "alone", centralized=True)
+    alone = RunFolder.open(site_folder / "alone")
     assert len(alone.rounds()) == 3
     assert alone.result().test.n == 24
     assert list(alone.result().sites) == ["a"]
     assert read_manifest(alone.manifest) == read_manifest(site_folder / "images.csv")
+
+
+def test_a_site_learns_whether_joining_helped(federation, site_folder, joining, chromium, tmp_path):
+    assert joining.own.n == joining.federation.n == joining.alone.n == 24
+    assert joining.own.trust == read_card(find_model(federation.site_kit("a"))).trust
+    assert joining.federation.trust == read_card(site_folder / "model.safetensors").trust
+    alone = RunFolder.open(site_folder / "alone").result().test
+    assert joining.alone.accuracy * 24 == pytest.approx(alone.accuracy * alone.n)
+    assert joining.own_against_alone.verdict == "too few to tell"
+    assert "too few to tell which is better" in (site_folder / "report.html").read_text()
+    check_page(chromium, site_folder / "report.html", tmp_path)
 
 
 def test_check_tests_data_and_connection_and_sends_nothing(federation, run):

@@ -117,7 +117,7 @@ def test_a_state_of_format_1_keeps_its_splits_and_what_it_gave(join, tmp_path):
 
     splits = join("next", [*range(21), *range(25, 30)])
     assert splits == dict.fromkeys(range(20), "train") | dict.fromkeys(range(25, 30), "test")
-    Archive(tmp_path, SiteSettings(), report=None)
+    Archive(tmp_path, SiteSettings(), None)
     migrated = load_settings(alone)
     assert (migrated.data, migrated.lr) == (runs / "newer/images.csv", 0.5)
     assert not migrated.rename_labels

@@ -59,7 +59,10 @@ def test_the_file_describes_itself(calibrated_run, exported):
     assert json.loads(said["input"]) == {"height": 32, "width": 32, "fit": "stretch"}
     assert json.loads(said["calibration"])["referral"]["value"] == referral.threshold
     assert said["notice"].startswith("Research use only")
-    assert f"{referral.sensitivity:.1%} on {referral.urgent_lesions} malignant" in said["notice"]
+    assert (
+        f"of {referral.urgent_lesions} malignant lesions (sensitivity {referral.sensitivity:.1%}"
+        in said["notice"]
+    )
     card = exported.with_name(f"{exported.name}.md").read_text()
     assert "library_name: onnx" in card and f"of {referral.urgent_lesions} malignant" in card
 

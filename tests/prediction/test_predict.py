@@ -126,7 +126,7 @@ def test_the_notice_restates_the_sensitivity_for_a_clinics_mix(calibrated_run):
     mix = dict.fromkeys(referred, 1) | {"akiec": 8}
     expected = (8 * referred["akiec"] + referred["bcc"] + referred["mel"]) / 10
     notice = hyperderm.load(calibrated_run.path, frequencies=mix).notice
-    assert f"expected sensitivity is {expected:.1%}" in notice
+    assert f"expect it to refer {expected:.1%} of malignant" in notice
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,10 @@ def test_a_pipe_gets_csv_and_the_page_has_every_picture(calibrated_run, photos):
     assert page.count("<ol>") == 2
     assert "&lt;img src=x&gt;" in page
     assert "Research use only" in page
-    assert f"{referral.sensitivity:.1%} on {referral.urgent_lesions} malignant lesions" in page
+    assert (
+        f"of {referral.urgent_lesions} malignant lesions (sensitivity {referral.sensitivity:.1%}"
+        in page
+    )
     assert (photos / "p.html").stat().st_mode & 0o077 == 0
 
 

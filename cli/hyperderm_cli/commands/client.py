@@ -48,6 +48,7 @@ def client(
         show("\n".join(preflight(site_kit, settings, state)))
         return
     from hyperderm_client.deployment.service import serve
+    from hyperderm_simulation.alone import train_in_background
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that the server is told.
-    serve(site_kit, settings, state)
+    serve(site_kit, settings, state, train_in_background)

@@ -23,6 +23,9 @@ def compare(
     ] = None,
     centralized: Annotated[bool, Option(help="Train on all the data in one place.")] = True,
     alone: Annotated[bool, Option(help="Train each site on its own.")] = True,
+    fine_tuned: Annotated[
+        bool, Option(help="With --alone, also fine-tune the federated model at each site.")
+    ] = True,
     folds: Annotated[
         int | None,
         Option(metavar="K", help="Cross-validate by patient or lesion: test each image once."),
@@ -48,6 +51,7 @@ def compare(
         seeds,
         centralized=centralized,
         alone=alone,
+        fine_tuned=fine_tuned,
         folds=folds,
         leave_site_out=leave_site_out,
     )

@@ -23,4 +23,4 @@ def export(
 
     card = export_file(find_model(model), out)
     Adviser(card.calibration, card.taxonomy).warn_of_lacks()
-    log.info("Wrote %s. %s", out, notice(card.trust))
+    log.info("Wrote %s. %s", out, notice(card))

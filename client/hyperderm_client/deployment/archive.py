@@ -1,4 +1,4 @@
-"""What a site keeps of each run: its list of images, the final model, and a way to train alone."""
+"""What a site keeps of each run: its list of images, the models, and its own report."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,12 +7,13 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
+from hyperderm.adaptation.joining import JOINING_FILE_NAME, STILL_TRAINING, Tested
+from hyperderm.adaptation.thresholds import Targets
 from hyperderm.data import Frame, Sample
 from hyperderm.data.splits.history import HISTORY_FILE_NAME
-from hyperderm.metrics.assessment import Evaluation
-from hyperderm.metrics.evaluation import evaluate
 from hyperderm.network import Backbone
 from hyperderm.progress import log
+from hyperderm.report.readme import write_readme
 from hyperderm.settings import DataSettings, Machine
 from hyperderm.storage.file_format import MANIFEST_FILE_NAME, MODEL_FILE_NAME
 from hyperderm.storage.files import write_atomically
@@ -20,14 +21,15 @@ from hyperderm.storage.model_file import TrainedModel, write_model
 from hyperderm.taxonomy import Taxonomy
 from hyperderm.wire.packet import Arrays
 from hyperderm.wire.requests import AnyRequest, Request, Score, Survey, Train
+from hyperderm_client.deployment.conclusion import make_own_model, report_on
 from hyperderm_client.deployment.holdings import Holdings
 from hyperderm_client.deployment.site_file import SiteSettings
 from hyperderm_client.loading import Loader
 
-Reporter = Callable[[Path, TrainedModel, Evaluation, int], None]
-"""Writes, into a folder, the report on a model: its scores, and how many images they lack."""
+TrainAlone = Callable[[Path], None]
+"""Starts training alone for a run's folder, and returns at once. It renews the report there."""
 
-_ALONE_FILE_NAME = "alone.yaml"
+ALONE_FILE_NAME = "alone.yaml"
 # The run's own list, with nothing carved out of it: the site's data may have grown since.
 _THE_RUNS_DATA = {
     "data": MANIFEST_FILE_NAME,
@@ -39,11 +41,12 @@ _THE_RUNS_DATA = {
 class Archive:
     """A folder for each run under `runs`. All methods are about the run that was last noted."""
 
-    def __init__(self, state: Path, settings: SiteSettings, report: Reporter) -> None:
-        self._runs, self._settings, self._report = state / "runs", settings, report
+    def __init__(self, state: Path, settings: SiteSettings, train_alone: TrainAlone | None) -> None:
+        self._runs, self._settings = state / "runs", settings
+        self._train_alone = train_alone if settings.train_alone else None
         self.folder, self._holdings = self._runs, Holdings(state, settings)
         self._samples: dict[Frame, list[Sample]] = {}
-        for file in self._runs.glob(f"*/{_ALONE_FILE_NAME}"):
+        for file in self._runs.glob(f"*/{ALONE_FILE_NAME}"):
             if not file.with_name(HISTORY_FILE_NAME).exists():
                 _migrate_alone(file)
 
@@ -65,6 +68,12 @@ class Archive:
                     self._keep_first_backbone(scorer.network.backbone)
                 self._keep_recipe(request)
 
+    def resume_alone(self) -> None:
+        """Where training alone was cut short, as by a restart of the machine."""
+        for file in self._runs.glob(f"*/{JOINING_FILE_NAME}"):
+            if self._train_alone and STILL_TRAINING.encode() in file.read_bytes():
+                self._train_alone(file.parent)
+
     def samples(self, taxonomy: Taxonomy, frame: Frame) -> list[Sample]:
         """The images that the run started with here, even after a restart."""
         if frame not in self._samples:
@@ -84,16 +93,34 @@ class Archive:
         if self._backbone_file.exists():
             alone["weights"] = self._backbone_file.name
         write_atomically(self.folder / "taxonomy.yaml", yaml.safe_dump(tree))
-        write_atomically(self.folder / _ALONE_FILE_NAME, yaml.safe_dump(alone, sort_keys=False))
+        write_atomically(self.folder / ALONE_FILE_NAME, yaml.safe_dump(alone, sort_keys=False))
 
     def keep_final(
-        self, model: TrainedModel, samples: Sequence[Sample], logits: NDArray[np.float32]
+        self,
+        request: Request,
+        model: TrainedModel,
+        samples: Sequence[Sample],
+        logits: NDArray[np.float32],
     ) -> None:
+        """The site's answer to the test waits for this, and must not be lost by what follows."""
         write_model(self.folder / MODEL_FILE_NAME, model)
-        held_out = not model.card.trust or model.card.trust.held_out
-        found = evaluate(model.card, samples, logits, held_out=held_out)
-        self._report(self.folder, model, found, len(samples) - (found.n or 0))
-        log.info("The final model and this site's own report are in %s.", self.folder)
+        try:
+            self._conclude(request, Tested(model, logits), samples)
+        except Exception:
+            log.exception("The final model is in %s, but the report is not complete.", self.folder)
+        else:
+            log.info("The models and this site's own report are in %s.", self.folder)
+
+    def _conclude(self, request: Request, final: Tested, samples: Sequence[Sample]) -> None:
+        folder, targets = self.folder, Targets.of(request.schedule)
+        write_readme(folder / MODEL_FILE_NAME, final.model.card)
+        own = make_own_model(folder, final.model, samples, targets, self._settings)
+        train_alone = self._train_alone if samples else None
+        why_no_alone = STILL_TRAINING if train_alone else "No model was trained here alone."
+        report_on(folder, request.taxonomy, samples, final, own, why_no_alone)
+        if train_alone:
+            log.info("Training alone in the background, to tell whether joining helped.")
+            train_alone(folder)
 
     @property
     def _backbone_file(self) -> Path:

@@ -26,13 +26,13 @@ from hyperderm_client.policy import Policy
 from hyperderm_client.responder import Responder
 
 if TYPE_CHECKING:
-    from hyperderm_client.deployment.archive import Archive
+    from hyperderm_client.deployment.archive import Archive, TrainAlone
 
 
 class DeployedSite:
-    def __init__(self, settings: SiteSettings, state: Path) -> None:
+    def __init__(self, settings: SiteSettings, state: Path, train_alone: "TrainAlone") -> None:
         """All that the site writes, but for the image cache, is in `state`."""
-        self._settings, self.state = settings, state
+        self._settings, self.state, self._train_alone = settings, state, train_alone
         self._memory, self._policy = state / "memory", settings.only(Policy)
         self._app = build_client_app(
             lambda name, _: Responder(name, self._memory, self._policy, partial(self._answer, name))
@@ -44,7 +44,7 @@ class DeployedSite:
 
         assert self._settings.data is not None
         list_images(self._settings.data, self._settings.only(DataSettings))
-        _ = self._archive
+        self._archive.resume_alone()
 
     @contextmanager
     def locked(self, wait_s: float = 0) -> Iterator[None]:
@@ -81,13 +81,12 @@ class DeployedSite:
     @cached_property
     def _archive(self) -> "Archive":
         """The first use imports all that computing needs, and sets the process up for it."""
-        from hyperderm.report import write_site_report
         from hyperderm.system.compute import choose_device, dedicate_process, usable_cores
         from hyperderm_client.deployment.archive import Archive
 
         choose_device(self._settings)
         dedicate_process(usable_cores(self._settings))
-        return Archive(self.state, self._settings, write_site_report)
+        return Archive(self.state, self._settings, self._train_alone)
 
     def _answer(self, name: str, request: AnyRequest, arrays: Arrays) -> Packet:
         from hyperderm_client.loading import Loader
@@ -100,7 +99,7 @@ class DeployedSite:
             samples_for=self._archive.samples,
             folder=self._memory,
             loader=loader,
-            on_final=self._archive.keep_final,
+            on_final=partial(self._archive.keep_final, request),
             policy=self._policy,
         )
         return site.answer(request, arrays)

@@ -12,6 +12,9 @@ from hyperderm_client.policy import Policy
 class SiteSettings(Policy, Machine, DataSettings):
     """How this site's data is read, what it computes with, and what it agrees to send."""
 
+    train_alone: bool = True
+    """After a run, train on this site's images alone, so that its report can compare the two."""
+
 
 def load_site_settings(
     file: Path | None, data: Path, overrides: Iterable[str] = (), taxonomy: Path | None = None

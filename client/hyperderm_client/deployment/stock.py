@@ -4,7 +4,7 @@ Only the SuperNode's own `--node-config` is read here, never the server's run co
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from pathlib import Path
 
@@ -23,10 +23,12 @@ from hyperderm_client.deployment.site_file import SiteSettings, load_site_settin
 _OWN_KEYS = ("data", "name", "state", "config")
 
 
-def reply(request: Message, node_config: Mapping[str, object]) -> Message:
+def reply(
+    request: Message, node_config: Mapping[str, object], train_alone: Callable[[Path], None]
+) -> Message:
     try:
         given = {_spelt(key): str(value) for key, value in node_config.items()}
-        site = _open_site(given)
+        site = _open_site(given, train_alone)
         # The process of a request that this site was too late for may still be at work.
         with site.locked(wait_s=request.metadata.ttl):
             if request.metadata.message_type != IDENTIFY:
@@ -41,7 +43,7 @@ def reply(request: Message, node_config: Mapping[str, object]) -> Message:
         return error_reply(error, request)
 
 
-def _open_site(given: Mapping[str, str]) -> DeployedSite:
+def _open_site(given: Mapping[str, str], train_alone: Callable[[Path], None]) -> DeployedSite:
     paths = {k: Path(given[k]).expanduser() for k in ("data", "state", "config") if given.get(k)}
     if "data" not in paths:
         raise SiteFault(Fault.NO_DATA)
@@ -51,7 +53,8 @@ def _open_site(given: Mapping[str, str]) -> DeployedSite:
     settings = load_site_settings(paths.get("config"), paths["data"], overrides)
     # The state goes with the name, so a site that other sites know never starts a new ledger.
     folder = name or sha256(bytes(paths["data"].absolute())).hexdigest()[:16]
-    return DeployedSite(settings, paths.get("state") or user_state_path("hyperderm") / folder)
+    state = paths.get("state") or user_state_path("hyperderm") / folder
+    return DeployedSite(settings, state, train_alone)
 
 
 def _spelt(key: str) -> str:

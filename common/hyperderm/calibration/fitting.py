@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hyperderm.calibration.advice import Flags
-from hyperderm.calibration.counting import THRESHOLDS
+from hyperderm.calibration.advice import Adviser, Flags, Indices
+from hyperderm.calibration.counting import THRESHOLDS, reaching
 from hyperderm.calibration.parameters import Channels, Threshold
 from hyperderm.metrics.scores import Numbers, Tally
 
@@ -47,9 +48,9 @@ def fit_channels(sums: Tally, widths: Sequence[int]) -> Channels:
 
 
 def fit_ood_threshold(sums: Tally) -> float | None:
-    reaching = sums["ood_score"]
-    rare = np.flatnonzero(reaching <= _OOD_SHARE * reaching[0])
-    if reaching[0] < FEWEST_LESIONS or not len(rare):
+    beyond = sums["ood_score"]
+    rare = np.flatnonzero(beyond <= _OOD_SHARE * beyond[0])
+    if beyond[0] < FEWEST_LESIONS or not len(rare):
         return None
     return float(DISTANCES[rare[0]] * _OOD_MARGIN)
 
@@ -59,6 +60,19 @@ def fit_referral(sums: Tally, sensitivity: float) -> Threshold | None:
     lesions = sums["urgency"][0]
     fits = _few_enough(lesions - sums["urgency"], lesions, sensitivity) & (THRESHOLDS <= 0.5)
     return _threshold(THRESHOLDS[fits][::-1], sensitivity, lesions)
+
+
+def node_sums(
+    adviser: Adviser, logits: NDArray[np.float32], labels: Indices, shares: Numbers
+) -> dict[str, Numbers]:
+    """What `fit_node` takes. `shares` are each image's share of its lesion."""
+    probabilities, ones = adviser.calibration.probabilities(logits), np.ones(len(labels))
+    wrong = adviser.wrong_support(probabilities, logits.argmax(axis=1), labels)
+    return {
+        "lesions": np.asarray(shares.sum()),
+        "images": np.asarray(ones.sum()),
+        "misses": np.stack([reaching(THRESHOLDS, wrong, each) for each in (shares, ones)]),
+    }
 
 
 def fit_node(sums: Tally, coverage: float) -> Threshold | None:

@@ -67,12 +67,13 @@ def load_dataset(
     that they have in `history`. For scoring, data that has no split of its own is all test data,
     and images that the history trained or validated on are left out, as are those of real classes
     that `taxonomy` lacks. Cross-validation sets the data's own split aside, and makes its own.
+    `Placement.for_adapting` says what the splits mean in an adaptation.
     `stop` is told each reason for which a run must not start.
     """
     if settings.data is None:
         log.info("No data was given, so this uses synthetic pictures. Their scores mean nothing.")
     listing = list_images(settings.data or built_in_set(), settings, stop)
-    scoring = purpose == "scoring"
+    scoring = purpose in ("scoring", "adapting")
     if purpose == "cross-validation":
         for row in listing.rows:
             row.split = None
@@ -83,7 +84,7 @@ def load_dataset(
     order = sorted(by_row, key=lambda row: (by_row[row].digest, by_row[row].site, by_row[row].path))
     samples = [by_row[row] for row in order]
     needed = "train" if purpose == "training" else "test"
-    lacks_split = all(sample.split != needed for sample in samples)
+    lacks_split = purpose != "adapting" and all(sample.split != needed for sample in samples)
     are_all_trained = purpose == "cross-validation" and samples
     if lacks_split and (are_all_trained or SEEN_BY_THE_MODEL in placement.left_out.values()):
         stop("The model was trained or validated on all of these images. Give it others.")
@@ -113,6 +114,8 @@ def _describe(dataset: Dataset, purpose: Purpose) -> None:
     shares = ", ".join(f"{splits[split]:,} {split}" for split in SPLITS)
     if purpose == "cross-validation":
         shares = f"{splits['test']:,} to test, each once"
+    elif purpose == "adapting":
+        shares = f"{splits['test']:,} to measure the result on"
     log.info("%s", f"Found {len(samples):,} usable images of {len(classes)} classes: {shares}.")
     reasons = Counter(item.reason for item in dataset.left_out).most_common()
     for reason, count in reasons[:_REASONS_SHOWN]:
@@ -120,7 +123,7 @@ def _describe(dataset: Dataset, purpose: Purpose) -> None:
     if rest := sum(count for _, count in reasons[_REASONS_SHOWN:]):
         log.warning("%s", f"Left out {rest:,} for other reasons, which `hyperderm inspect` lists.")
     warn_of_unread(dataset.unread_details)
-    if purpose == "scoring" or not samples:
+    if purpose in ("scoring", "adapting") or not samples:
         return
     if twins := len(dataset.duplicates) + len(dataset.look_alikes):
         log.info("%s", f"Keeping {twins:,} sets of copies or look-alikes within one split each.")

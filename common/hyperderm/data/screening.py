@@ -107,6 +107,8 @@ class Screening:
                 placement.for_scoring()
             case "cross-validation":
                 placement.for_cross_validation()
+            case "adapting":
+                placement.for_adapting()
         for n, reason in placement.left_out.items():
             self._leave_out(n, reason, intended=True)
         self._leave_out_repeats(placement.samples)

@@ -31,6 +31,8 @@
 #cores: null
 ## auto, cpu, cuda or mps.
 #device: auto
+## After a run, train on this site's images alone, to tell whether joining helped.
+#train_alone: true
 
 ## What this site agrees to send.
 

@@ -30,7 +30,7 @@ from hyperderm.metrics.bootstrap import (
     weight_blocks,
 )
 from hyperderm.metrics.counted import counted_intervals
-from hyperderm.metrics.scores import CLASS_FIGURES, Numbers, score, tally
+from hyperderm.metrics.scores import CLASS_FIGURES, Numbers, Tally, score, tally
 from hyperderm.metrics.subgroups import groups_in, natural_order, usual_groups
 from hyperderm.network.inference import Scorer, class_numbers
 from hyperderm.progress import advance
@@ -117,6 +117,14 @@ def evaluate(
     )
 
 
+def tally_of(card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32]) -> Tally:
+    """The counts behind the scores and the trust. They add up over sets of images."""
+    taxonomy, adviser = card.taxonomy, Adviser(card.calibration, card.taxonomy)
+    labels, probabilities = class_numbers(samples, taxonomy), card.calibration.probabilities(logits)
+    outcomes = Outcomes.of(adviser, logits, labels, samples)
+    return tally(labels, logits, probabilities, taxonomy) | trust_tally(outcomes, adviser)
+
+
 def assess(
     card: ModelCard, samples: Sequence[Sample], logits: NDArray[np.float32], held_out: bool = True
 ) -> Assessment:
@@ -124,7 +132,7 @@ def assess(
     taxonomy, adviser = card.taxonomy, Adviser(card.calibration, card.taxonomy)
     labels, probabilities = class_numbers(samples, taxonomy), card.calibration.probabilities(logits)
     outcomes = Outcomes.of(adviser, logits, labels, samples)
-    counts = tally(labels, logits, probabilities, taxonomy) | trust_tally(outcomes, adviser)
+    counts = tally_of(card, samples, logits)
     trust = measure_trust(counts, adviser, held_out)
     found = Assessment(**dict(score(counts, taxonomy)), trust=trust, intervals={})
 

@@ -49,18 +49,25 @@ class Scorer:
             self._kept[key] = projected
         return projected
 
-    @torch.no_grad()
     def logits(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
-        if not samples:
-            return np.empty((0, len(self.network.head.taxonomy.classes)), np.float32)
-        steps = self.projected(samples).split(_ROWS_IN_A_STEP)
-        logits = torch.cat([self.network.eval().classify(each)[1] for each in steps])
-        details = as_numbers([sample.details for sample in samples], self._device)
-        return self.network.add_details(logits, details).cpu().numpy()
+        return logits_of(self.network, self.projected(samples), samples)
 
     def channels(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
         none = np.empty((0, sum(self.network.backbone.stage_widths)), np.float32)
         return np.concatenate([none, *(each.channels for each in self.encoder.encode(samples))])
+
+
+@torch.no_grad()
+def logits_of(
+    network: Network, projected: Tensor, samples: Sequence[Sample]
+) -> NDArray[np.float32]:
+    """`projected` has a row for each sample."""
+    if not samples:
+        return np.empty((0, len(network.head.taxonomy.classes)), np.float32)
+    steps = projected.split(_ROWS_IN_A_STEP)
+    logits = torch.cat([network.eval().classify(each)[1] for each in steps])
+    details = as_numbers([sample.details for sample in samples], projected.device)
+    return network.add_details(logits, details).cpu().numpy()
 
 
 def class_numbers(samples: Sequence[Sample], taxonomy: Taxonomy) -> NDArray[np.intp]:

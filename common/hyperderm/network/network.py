@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from hyperderm.network.backbone import Backbone, BatchNorm, Maps
 from hyperderm.network.batch import Batch
+from hyperderm.network.correction import SiteCorrection
 from hyperderm.network.details import DetailEvidence
 from hyperderm.network.heads import create_head
 from hyperderm.network.projection import Projection, ResidualNeck
@@ -50,6 +51,7 @@ class Network(nn.Module):
         self.head = create_head(width, architecture, taxonomy)
         details, classes = architecture.details, len(taxonomy.classes)
         self.evidence = DetailEvidence(details, classes) if details else None
+        self.correction: SiteCorrection | None = None
         self.eval()
 
     def forward(self, batch: Batch, maps: Maps | None = None) -> Outputs:
@@ -71,8 +73,16 @@ class Network(nn.Module):
 
     def classify(self, projected: Tensor) -> tuple[Tensor, Tensor]:
         """The head's input, and the logits of the picture alone, which are what rounds train."""
+        if self.correction:
+            projected = projected - self.correction.offset
         head_input = self.neck(projected)
-        return head_input, self.head(head_input)
+        logits = self.head(head_input)
+        return head_input, logits + self.correction(projected) if self.correction else logits
+
+    def blank_correction(self) -> SiteCorrection:
+        """One of the right shape that changes nothing."""
+        width = self.projection.width if self.projection else len(self.feature_mean)
+        return SiteCorrection(width, len(self.head.taxonomy.classes)).to(self.feature_mean.device)
 
     def add_details(self, logits: Tensor, details: Tensor | None) -> Tensor:
         """The logits that every answer and score rests on."""

@@ -68,7 +68,7 @@ def to_onnx(model: TrainedModel) -> bytes:
     for node in proto.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
     proto.producer_name, proto.producer_version = _PRODUCER, version("hyperderm")
-    proto.doc_string = notice(model.card.trust)
+    proto.doc_string = notice(model.card)
     for key, value in _metadata(model.card).items():
         proto.metadata_props.add(key=key, value=value)
     return bytes(proto.SerializeToString())
@@ -121,4 +121,4 @@ def _metadata(card: ModelCard) -> dict[str, str]:
         "calibration": card.calibration.model_dump(exclude={"channels"}),
         "trust": card.trust.model_dump() if card.trust else None,
     }
-    return {"notice": notice(card.trust)} | {k: json.dumps(v) for k, v in described.items()}
+    return {"notice": notice(card)} | {k: json.dumps(v) for k, v in described.items()}

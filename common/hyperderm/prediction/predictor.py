@@ -50,9 +50,9 @@ class Predictor:
     def notice(self) -> str:
         """What to show beside the answers."""
         if not self._shares:
-            return notice(self.card.trust)
+            return notice(self.card)
         urgent = set(compress(self.classes, self.adviser.urgent))
-        return f"{notice(self.card.trust)} {clinic_notice(self.card.trust, self._shares, urgent)}"
+        return f"{notice(self.card)} {clinic_notice(self.card.trust, self._shares, urgent)}"
 
     def vector_lengths(self) -> dict[str, int]:
         """Of each prediction's `embedding` and `features`."""
@@ -155,7 +155,7 @@ class Predictor:
     def _in_clinic(self, logits: NDArray[np.float32]) -> Numbers:
         """Bayes' rule: swap the training population's class frequencies for the clinic's."""
         assert self._shares
-        shift = np.log(np.divide(list(self._shares.values()), self.card.class_counts))
+        shift = np.log(np.divide(list(self._shares.values()), self.card.class_shares))
         calibration = self.card.calibration
         return calibration.probabilities(logits + shift * calibration.temperature)
 

@@ -30,6 +30,12 @@ from hyperderm.storage.model_file import ModelCard
 
 _FEWEST_TOLD = 5  # a figure on fewer could be about one patient
 _HIDDEN = f"fewer than {_FEWEST_TOLD}"
+_TESTED_ON = {
+    "run": "the test images of its whole training run",
+    "site": "one site's own test images",
+    "folds": "one clinic's images, in a cross-validation",
+    None: "the test images of the run or the site that wrote the model",
+}
 
 
 class _Metric(NamedTuple):
@@ -41,13 +47,10 @@ class _Metric(NamedTuple):
     basis: str
 
 
-def write_readme(
-    model_file: Path,
-    card: ModelCard,
-    tested_on: str = "the test images of the run or the site that wrote the model",
-) -> Path:
+def write_readme(model_file: Path, card: ModelCard, tested_on: str = "") -> Path:
     """Write `NAME.md` beside the model file `NAME`, from what that file says of itself."""
     path = model_file.with_name(f"{model_file.name}.md")
+    tested_on = tested_on or _TESTED_ON[card.tested_on]
     write_atomically(path, readme(card, tested_on, is_onnx=model_file.suffix.lower() == ".onnx"))
     return path
 
@@ -67,6 +70,7 @@ def readme(card: ModelCard, tested_on: str, *, is_onnx: bool = False) -> str:
         architecture=architecture,
         calibration=card.calibration,
         training_images=f"{sum(card.class_counts):,}",
+        adapted_with=card.adaptation and f"{sum(card.adaptation.class_counts):,}",
         tested_on=tested_on,
         test_images=f"{trust.images:,}" if trust else None,
         metrics=metrics,

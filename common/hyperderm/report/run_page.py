@@ -6,12 +6,14 @@ from hyperderm.metrics.assessment import Evaluation
 from hyperderm.report import referral, sections
 from hyperderm.report.figures.curves import History
 from hyperderm.report.misses import Misses
+from hyperderm.report.own_models import own_models_table
 from hyperderm.report.page import Block, Page
 from hyperderm.report.probabilities import probabilities_section
 from hyperderm.report.readme import write_readme
 from hyperderm.report.sites import bare_scores, sites_section
 from hyperderm.report.wording import counted
 from hyperderm.run.folder import RunFolder
+from hyperderm.run.own_models import read_own_models
 from hyperderm.run.records import Result
 from hyperderm.storage.model_file import ModelCard, read_model
 
@@ -80,7 +82,12 @@ def _rates(run: RunFolder, found: Evaluation, result: Result) -> Iterator[Block]
     if not found.n:
         return
     if sites := found.by.get("site"):
-        yield referral.rates_table("At each site", "Site", sites, found)
+        own = read_own_models(run)
+        title = "At each site, the one model that all share" if own else "At each site"
+        yield referral.rates_table(title, "Site", sites, found)
+        if own:
+            yield own_models_table(own)
+            yield "The rest of this page is about the shared model."
     elif len(result.sites) > 1 and not run.evaluation_file.exists():
         yield referral.rates_table("On the test images", "", {}, found)
         yield _FORMAT_1 if result.holdings else _POOLED_ONLY

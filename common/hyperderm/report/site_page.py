@@ -1,34 +1,45 @@
 """The report that a site of a real federation makes for itself, on its own test images."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hyperderm.metrics.assessment import Evaluation
 from hyperderm.report import referral, sections
 from hyperderm.report.misses import Misses
+from hyperderm.report.own_models import joining_blocks
 from hyperderm.report.page import Block, Page
 from hyperderm.report.probabilities import probabilities_section
-from hyperderm.report.readme import write_readme
 from hyperderm.report.wording import counted
 from hyperderm.run.folder import RunFolder
 from hyperderm.run.records import package_versions
 from hyperderm.storage.model_file import TrainedModel
 
+if TYPE_CHECKING:
+    from hyperderm.adaptation.joining import Joining
 
-def write_site_report(folder: Path, model: TrainedModel, found: Evaluation, unscored: int) -> None:
-    """Write the report, its figures as `evaluation.json`, and the model card into `folder`.
 
-    `unscored` counts the site's test images of classes that the model lacks.
+def write_site_report(
+    folder: Path,
+    model: TrainedModel,
+    found: Evaluation,
+    unscored: int,
+    joining: "Joining | None" = None,
+) -> None:
+    """Write the report, and its figures as `evaluation.json`, into `folder`.
+
+    `model` is the site's own, if it has one. `unscored` counts the site's test images of classes
+    that it lacks.
     """
     place, misses = RunFolder(folder), Misses(model.card, [found])
+    whose = "the site's own model" if model.card.adaptation else "the federation's model"
     opening: list[Block] = [*referral.why_no_flag(model.card)]
     if unscored:
         opening.append(f"The scores leave out {counted(unscored, 'image')} of classes it lacks.")
-    if found.n:
-        models = {"The federation's model": found}
-        opening.append(referral.rates_table("On this site's test images", "Model", models))
+    if found.n and joining:
+        opening += [*joining_blocks(joining), f"The rest of this page is about {whose}."]
     Page(
         title="This site's own report",
-        answer=f"At this site, the federation's model {referral.outcome(found)}.",
+        answer=f"Here, {whose} {referral.outcome(found)}.",
         notice=referral.caution(found.trust),
         opening=[
             *opening,
@@ -46,4 +57,3 @@ def write_site_report(folder: Path, model: TrainedModel, found: Evaluation, unsc
         ],
     ).write(place.report, place.figures)
     place.write_evaluation(found)
-    write_readme(place.model, model.card, "one site's own test images")

@@ -75,6 +75,9 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.safetensors"
         self.manifest = path / MANIFEST_FILE_NAME
         self.predictions = path / "predictions.csv"
+        self.own_models = path / "sites"
+        self.own_models_file = path / "own-models.json"
+        self.own_predictions = path / "own-predictions.csv"
         self.figures = path / "figures"
         self.tensorboard = path / "tensorboard"
         self.masked_survey = path / ".survey.safetensors"
@@ -224,7 +227,7 @@ class RunFolder:
             raise InputError(f"{self.path} is a file; --out takes a folder")
         ours = [self.model, self.rounds_file, self.result_file, self.report, self.log]
         ours += [self.checkpoint, self.predictions, self.figures, self.tensorboard]
-        ours += [self.evaluation_file]
+        ours += [self.evaluation_file, self.own_models, self.own_models_file, self.own_predictions]
         if not self._begun_file.exists():  # else they are left from a start that was cut short
             ours += [self.config, self.manifest]
         if taken := next((each for each in ours if each.exists()), None):

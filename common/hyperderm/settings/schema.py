@@ -295,6 +295,8 @@ class Settings(Schedule, Machine, Recipe, PartitionSettings, DataSettings):
     """Let the server learn only sums. By default on in a real federation and off in simulation."""
     processes: int = Field(4, ge=1, le=256)
     """Site processes in a simulation."""
+    own_models: bool = True
+    """End a simulation with a model for each site. Each is as large as the federation's."""
     tensorboard: bool = False
     """Also write the curves for TensorBoard, into the run folder."""
 

@@ -8,13 +8,19 @@ from hyperderm.errors import InputError
 from hyperderm.progress import log
 from hyperderm.storage.file_format import MODEL_FILE_NAME
 
+OWN_MODEL = Path("own", MODEL_FILE_NAME)
+"""Within the folder that a real site keeps for a run."""
 
-def find_model(path: Path) -> Path:
-    """A model file, the model of a run folder, or the newest one of a site's kit or state."""
+
+def find_model(path: Path, *, own: bool = True) -> Path:
+    """A model file, the model of a run folder, or the newest one of a site's kit or state.
+
+    At a real site that is its own model, if it has one and `own` is on.
+    """
     if not path.is_dir():
         return path
     if (path / MODEL_FILE_NAME).exists():
-        return path / MODEL_FILE_NAME
+        return _model_of(path, own)
     is_kit = (path / SITE_FILE).exists()
     state = path / "state" if is_kit and not (path / "runs").exists() else path
     models = sorted(state.glob(f"runs/*/{MODEL_FILE_NAME}"))
@@ -26,8 +32,13 @@ def find_model(path: Path) -> Path:
             )
         raise InputError(f"there is no model file at {path / MODEL_FILE_NAME}")
     newest = max(models, key=lambda model: model.stat().st_mtime)
+    newest = _model_of(newest.parent, own)
     log.info("Using the newest model: %s.", described(newest))
     return newest
+
+
+def _model_of(run: Path, own: bool) -> Path:
+    return run / (OWN_MODEL if own and (run / OWN_MODEL).exists() else MODEL_FILE_NAME)
 
 
 def described(model: Path) -> str:

@@ -1,10 +1,12 @@
 """`model.safetensors`: everything needed to use a trained model, in one file."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
-from pydantic import ValidationError, field_validator
+from numpy.typing import NDArray
+from pydantic import PositiveFloat, ValidationError, field_validator
 
 from hyperderm.calibration import Calibration, Trust
 from hyperderm.errors import InputError
@@ -14,6 +16,16 @@ from hyperderm.settings.migration import FORMAT_1_ARCHITECTURE
 from hyperderm.settings.schema import Architecture, Checked
 from hyperderm.storage.file_format import MODEL_FILE_NAME, FileFormat
 from hyperderm.taxonomy import Taxonomy
+from hyperderm.training.sampling import shares_of
+
+
+class Adaptation(Checked):
+    """What makes a model one site's own."""
+
+    class_counts: tuple[int, ...]
+    """The site's images of each class that it was adapted with."""
+    class_shares: tuple[PositiveFloat, ...]
+    """The mix of classes that its probabilities assume."""
 
 
 class ModelCard(Checked):
@@ -24,9 +36,21 @@ class ModelCard(Checked):
     """Training images of each class, over all sites."""
     calibration: Calibration
     trust: Trust | None = None
-    """Measured on the test split."""
+    tested_on: Literal["run", "site", "folds"] | None = None
+    """Where `trust` is from: all of a run's test images, one site's, or a cross-validation over one
+    site's images. Format 1 does not say."""
+    adaptation: Adaptation | None = None
+    trained_backbone: bool = False
+    """Whether its run changed the backbone, whose features then flatter the training images."""
     bfloat16: bool = False
     """Whether its run allowed the backbone that precision in scoring, as `predict` then does."""
+
+    @property
+    def class_shares(self) -> NDArray[np.float64]:
+        """The mix of classes that the probabilities assume."""
+        if self.adaptation:
+            return np.array(self.adaptation.class_shares)
+        return shares_of(self.class_counts)
 
     @field_validator("architecture", mode="before")
     @classmethod
@@ -42,9 +66,10 @@ class TrainedModel(NamedTuple):
 _FORMAT = FileFormat("model", 2, ModelCard)
 
 
-def write_model(path: Path, model: TrainedModel) -> None:
+def write_model(path: Path, model: TrainedModel, *, private: bool = False) -> None:
     state = model.network.state_dict()
-    _FORMAT.write(path, model.card, {name: each.cpu().numpy() for name, each in state.items()})
+    arrays = {name: each.cpu().numpy() for name, each in state.items()}
+    _FORMAT.write(path, model.card, arrays, private=private)
 
 
 def read_card(path: Path) -> ModelCard:
@@ -67,6 +92,8 @@ def read_model(path: Path) -> TrainedModel:
         ) from error
     except ValidationError as error:
         raise InputError(f"{path} has settings that {parts} here refuse") from error
+    if card.adaptation:
+        network.correction = network.blank_correction()
     try:
         network.load_state_dict({name: torch.from_numpy(each) for name, each in arrays.items()})
     except RuntimeError as error:

@@ -11,18 +11,24 @@ from hyperderm.settings import Recipe
 _POOLED_SHARE = 0.4  # of a site's prior, so that it also learns what its images are not
 
 
+def shares_of(class_counts: Sequence[int]) -> NDArray[np.float64]:
+    """A class that only an earlier model was trained on counts as one image."""
+    counts = np.maximum(class_counts, 1)
+    return np.asarray(counts / counts.sum())
+
+
 def draw_rates(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
     """The expected number of times that one image of each class is drawn in an epoch."""
-    counts = np.array(class_counts, dtype=np.float64)
+    counts = np.maximum(class_counts, 1.0)
     if recipe.images_per_class:
-        return recipe.images_per_class / counts
+        return np.asarray(recipe.images_per_class / counts)
     rates = counts**-recipe.resample_power
     return np.asarray(rates * counts.sum() / (rates @ counts))
 
 
 def drawn_prior(recipe: Recipe, class_counts: Sequence[int]) -> NDArray[np.float64]:
     """Each class's share of the images that the whole federation draws."""
-    drawn = draw_rates(recipe, class_counts) * class_counts
+    drawn = draw_rates(recipe, class_counts) * np.maximum(class_counts, 1)
     return np.asarray(drawn / drawn.sum())
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt, TypeAdapter
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
 
 from hyperderm.calibration import Calibration
 from hyperderm.calibration.fitting import Step, step_shapes
@@ -67,8 +67,9 @@ class Survey(Request):
 class ModelRequest(Request):
     """A request that comes with the network's `weights`."""
 
-    class_counts: dict[str, PositiveInt]
-    """The model's classes, in order, with their training images over all sites."""
+    class_counts: dict[str, NonNegativeInt]
+    """The model's classes, in order, with their training images over all sites. A class that
+    only an earlier model was trained on has none."""
     round: int = Field(ge=0)
 
     @property

@@ -11,7 +11,7 @@ from hyperderm.network.flat import Vector
 from hyperderm.progress import advance
 from hyperderm.settings import Settings
 from hyperderm.taxonomy import Taxonomy
-from hyperderm.training.sampling import drawn_prior, logit_adjustment
+from hyperderm.training.sampling import drawn_prior, logit_adjustment, shares_of
 from hyperderm.wire.requests import Calibrate
 from hyperderm_server.aggregation.exchange import Broadcast
 from hyperderm_server.federation import Federation
@@ -29,7 +29,7 @@ def prior_calibration(settings: Settings, class_counts: Mapping[str, int]) -> Ca
     """Swap whatever prior training left in the logits for the population's."""
     counts = list(class_counts.values())
     learned = np.log(drawn_prior(settings, counts)) - logit_adjustment(settings, counts)
-    return Calibration(offsets=(np.log(np.divide(counts, sum(counts))) - learned).tolist())
+    return Calibration(offsets=(np.log(shares_of(counts)) - learned).tolist())
 
 
 def calibrate(

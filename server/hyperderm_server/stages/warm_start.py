@@ -87,8 +87,10 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
             "no site gives a training image; check the split column. A real site gives a class "
             "only once it has five patients of it"
         )
-    for name, train, test in counts:
-        if test and not train:
+    if earlier and (inherited := _with_earlier_classes(class_counts, earlier, federation)):
+        class_counts = inherited
+    for name, _, test in counts:
+        if test and name not in class_counts:
             log.warning("%s has no training image: its %d test images go unscored.", name, test)
 
     taxonomy = federation.taxonomy.keep(class_counts)
@@ -115,7 +117,7 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
             fit_head(
                 network, _gaussians(federation, surveyed, class_counts, sums, network), settings
             )
-    _weigh_details(network, sums)
+    _weigh_details(network, sums["detail_counts"][[name in class_counts for name, _, _ in counts]])
     write_fixed(run.fixed_weights, flat.still.read())
     run_state = RunState(
         class_counts=class_counts,
@@ -128,10 +130,10 @@ def first_checkpoint(federation: Federation, run: RunFolder) -> Checkpoint:
     return Checkpoint(run_state, flat.read(), flat.read(), {})
 
 
-def _weigh_details(network: Network, sums: Mapping[str, NDArray[np.float64]]) -> None:
+def _weigh_details(network: Network, counts: NDArray[np.float64]) -> None:
     if not network.evidence:
         return
-    for name in network.evidence.fit(sums["detail_counts"][sums["train_counts"] > 0]):
+    for name in network.evidence.fit(counts):
         log.warning(
             "No training image has the detail %s, so it will have no effect. If the tables "
             "call it otherwise, name the column with columns.%s.",
@@ -174,16 +176,25 @@ def _gaussians(
     return Gaussians(torch.from_numpy(counts), standard, torch.from_numpy(covariance).double())
 
 
+def _with_earlier_classes(
+    class_counts: Mapping[str, int], earlier: TrainedModel, federation: Federation
+) -> dict[str, int] | None:
+    """The earlier classifier's classes, if it can be kept and the data only lacks some of them."""
+    taxonomy, whole = earlier.card.taxonomy, federation.taxonomy
+    fits = class_counts.keys() < set(taxonomy.classes) <= set(whole.classes)
+    if not fits or whole.keep(taxonomy.classes) != taxonomy:
+        return None
+    if _differences(earlier, federation.settings.only(Architecture)):
+        return None
+    lacking = ", ".join(name for name in taxonomy.classes if name not in class_counts)
+    log.info("No image here is of %s. The model keeps what it knew of them.", lacking)
+    return {name: class_counts.get(name, 0) for name in taxonomy.classes}
+
+
 def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxonomy) -> bool:
     if earlier is None:
         return False
-    card = earlier.card
-    was, now = card.architecture.only(Architecture), network.backbone.architecture
-    # A head serves with either fit, if a little less well, and never sees the details.
-    was = was.changed(image_fit=now.image_fit, details=now.details)
-    differing = [key for key, value in was if getattr(now, key, None) != value]
-    own = declared_by(type(network.head)).model_fields
-    differing = [key for key in differing if key not in own or LOSS_ONLY not in own[key].metadata]
+    card, differing = earlier.card, _differences(earlier, network.backbone.architecture)
     if card.taxonomy != taxonomy:
         differing.append("classes")
     if differing:
@@ -192,8 +203,19 @@ def _inherit_head(network: Network, earlier: TrainedModel | None, taxonomy: Taxo
         )
         return False
     earlier.network.evidence = network.evidence  # which the survey fills anew
+    earlier.network.correction = None  # one site's, and not for the others
     network.load_state_dict(earlier.network.state_dict())
     return True
+
+
+def _differences(earlier: TrainedModel, now: Architecture) -> list[str]:
+    """The settings for which the earlier head does not serve."""
+    was = earlier.card.architecture.only(Architecture)
+    # A head serves with either fit, if a little less well, and never sees the details.
+    was = was.changed(image_fit=now.image_fit, details=now.details)
+    differing = [key for key, value in was if getattr(now, key, None) != value]
+    own = declared_by(type(earlier.network.head)).model_fields
+    return [key for key in differing if key not in own or LOSS_ONLY not in own[key].metadata]
 
 
 def _shape_by_tree(network: Network, taxonomy: Taxonomy, settings: Settings) -> None:

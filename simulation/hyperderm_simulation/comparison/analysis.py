@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -13,16 +14,19 @@ from hyperderm.progress import advance
 from hyperderm.run.folder import RunFolder
 from hyperderm_simulation.comparison.arms import Arm, Trial
 from hyperderm_simulation.comparison.findings import (
+    COSTS,
     SCORES,
     VALIDATION,
     ArmFindings,
     Findings,
+    OwnModelFindings,
     SiteFindings,
     Spread,
     VariantFindings,
     WithinSite,
 )
 from hyperderm_simulation.comparison.folder import Commission, ComparisonFolder
+from hyperderm_simulation.comparison.plan import Plan
 from hyperderm_simulation.comparison.shared_test_set import Folds, Rows, SharedTestSet
 
 Series = Sequence[Arm]
@@ -36,7 +40,7 @@ def analyse(folder: ComparisonFolder, commission: Commission, trials: Sequence[T
     first = by_variant[trials[0].variant.name]
     samples = [sample for trial in first for sample in trial.federated.samples]
     test_set = SharedTestSet(samples, commission.taxonomy)
-    analyst = _Analyst(folder, test_set, plan.seed_values)
+    analyst = _Analyst(folder, test_set, plan)
     variants: list[VariantFindings] = []
     for folds in by_variant.values():
         advance("Resampling the test lesions", len(variants), len(by_variant))
@@ -62,14 +66,16 @@ def analyse(folder: ComparisonFolder, commission: Commission, trials: Sequence[T
 
 
 class _Analyst:
-    def __init__(self, folder: ComparisonFolder, test_set: SharedTestSet, seeds: list[int]) -> None:
-        self._folder, self._test_set, self._seeds = folder, test_set, seeds
+    def __init__(self, folder: ComparisonFolder, test_set: SharedTestSet, plan: Plan) -> None:
+        self._folder, self._test_set = folder, test_set
+        self._seeds, self._unseen_sites = plan.seed_values, plan.leave_site_out
 
     def variant(self, folds: Sequence[Trial]) -> VariantFindings:
         all_series = list(zip(*(trial.arms for trial in folds), strict=True))
-        alone = [series for series in all_series if series[0].site]
+        alone = [series for series in all_series if series[0].kind == "alone"]
         *centralized, federated = together = [s for s in all_series if not s[0].site]
-        arms = [self._arm(series) for series in all_series]
+        own = self._own_models(federated)
+        arms = [self._arm(series) for series in (*all_series, *own)]
         if alone:
             arms.append(_mean_of([each for each in arms if each.arm == "alone"]))
         rows_at = self._rows_by_site(federated)
@@ -81,7 +87,12 @@ class _Analyst:
             ),
             beats_centralized=self._judge(federated, *centralized).verdict if centralized else None,
             sites=[self._joining(federated, each, rows_at.get(each[0].site, ())) for each in alone],
-            within_sites=list(self._within_sites(together, rows_at)),
+            within_sites=list(self._within_sites([*together, *own], rows_at)),
+            own_models=[
+                self._against_own(series, all_series, site, rows)
+                for series in own
+                for site, rows in rows_at.items()
+            ],
         )
 
     def differences(self, first: Series, second: Series) -> dict[str, Difference]:
@@ -96,14 +107,34 @@ class _Analyst:
 
     def _runs(self, series: Series) -> list[Folds]:
         """For each seed."""
-        return [
-            tuple(self._folder.run(arm.run_name(seed)).path for arm in series)
-            for seed in self._seeds
-        ]
+
+        def answers(arm: Arm, seed: int) -> Path:
+            run = self._folder.run(arm.run_name(seed))
+            return run.own_predictions if arm.kind == "own" else run.predictions
+
+        return [tuple(answers(arm, seed) for arm in series) for seed in self._seeds]
+
+    def _own_models(self, federated: Series) -> list[Series]:
+        """That arm, if every run has them. An unseen site has no image to adapt with."""
+        own = [arm._replace(kind="own") for arm in federated]
+        are_there = all(file.exists() for files in self._runs(own) for file in files)
+        return [own] if are_there and not self._unseen_sites else []
+
+    def _against_own(
+        self, own: Series, others: Sequence[Series], site: str, rows: Rows
+    ) -> OwnModelFindings:
+        rivals = (s for s in others if s[0].kind == "federated" or s[0].site == site)
+        found = {series[0].kind: self._judge(own, series, rows) for series in rivals}
+        return OwnModelFindings(
+            site=site,
+            federated=found["federated"],
+            fine_tuned=found.get("fine_tuned"),
+            alone=found.get("alone"),
+        )
 
     def _arm(self, series: Series) -> ArmFindings:
         arm, runs = series[0], self._runs(series)
-        by_seed = [[_own_figures(RunFolder(run), arm) for run in folds] for folds in runs]
+        by_seed = [[_own_figures(RunFolder(file.parent), arm) for file in folds] for folds in runs]
         own = {
             key: Spread.of([Spread.of([each[key] for each in folds]).mean for folds in by_seed])
             for key in by_seed[0][0]
@@ -111,7 +142,7 @@ class _Analyst:
         return ArmFindings(
             arm=arm.kind,
             site=arm.site,
-            runs=[run.name for folds in runs for run in folds],
+            runs=[file.parent.name for folds in runs for file in folds],
             figures=self._scores(series) | own,
             intervals={} if arm.site else self._intervals(series),
         )
@@ -187,6 +218,8 @@ class _Analyst:
 
 def _own_figures(run: RunFolder, arm: Arm) -> dict[str, float | None]:
     """What the run says of itself. A lone site's validation images are not the others'."""
+    if arm.kind == "own":
+        return dict.fromkeys((VALIDATION, *COSTS))
     result, rounds = run.result(), run.rounds()
     steps = sum(record.steps for record in rounds)
     sent = sum(record.bytes_up_per_site * len(record.sites) for record in rounds)

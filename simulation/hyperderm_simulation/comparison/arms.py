@@ -16,11 +16,11 @@ from hyperderm_server.aggregation.secure.exchange import check_secure_aggregatio
 from hyperderm_simulation.comparison.folds import Fold, folds_of
 from hyperderm_simulation.comparison.plan import Plan, Variant, differences
 
-Kind = Literal["centralized", "federated", "alone"]
+Kind = Literal["centralized", "federated", "own", "fine_tuned", "alone"]
 
 _ONLY_FEDERATED = {
     *("strategy", "keep_optimizer"),
-    *("clients_per_round", "quorum", "masking", "processes"),
+    *("clients_per_round", "quorum", "masking", "processes", "own_models"),
     "compress_updates",  # stored comparisons may have varied it
 }
 
@@ -30,14 +30,16 @@ class Arm(NamedTuple):
 
     kind: Kind
     site: str
-    """Empty unless the site trains alone."""
+    """Empty unless the site trains by itself."""
     settings: Settings
     fold: str
     samples: Sequence[Sample]
     fingerprint: str
+    starts_from: "Arm | None" = None
 
     def run_name(self, seed: int) -> str:
-        return f"{self.kind}-{self.fingerprint}-seed{seed}"
+        """The sites' own models are a part of the federated run."""
+        return f"{'federated' if self.kind == 'own' else self.kind}-{self.fingerprint}-seed{seed}"
 
 
 class Trial(NamedTuple):
@@ -47,10 +49,11 @@ class Trial(NamedTuple):
     federated: Arm
     centralized: Arm | None
     alone: list[Arm]
+    fine_tuned: list[Arm]
 
     @property
     def arms(self) -> list[Arm]:
-        return [*filter(None, [self.centralized]), self.federated, *self.alone]
+        return [*filter(None, [self.centralized]), self.federated, *self.alone, *self.fine_tuned]
 
 
 def trials_of(plan: Plan, samples: Sequence[Sample]) -> list[Trial]:
@@ -84,12 +87,21 @@ def _trial(plan: Plan, variant: Variant, fold: Fold, lone_sites: set[str]) -> Tr
     # Sites that sit out some rounds make fewer passes, and so must the baselines.
     taking_part = min(1, (settings.clients_per_round or len(sizes)) / len(sizes))
     baseline = settings.changed(local_epochs=settings.local_epochs * taking_part)
+    federated = _arm(plan, "federated", "", settings, fold)
+    alone = [_lone_arm(plan, site, baseline, fold, sizes) for site in sorted(lone_sites)]
     return Trial(
         variant,
-        _arm(plan, "federated", "", settings, fold),
+        federated,
         _arm(plan, "centralized", "", baseline, fold) if plan.centralized else None,
-        [_lone_arm(plan, site, baseline, fold, sizes) for site in sorted(lone_sites)],
+        alone,
+        [_fine_tuned_arm(each, federated) for each in alone if plan.fine_tuned],
     )
+
+
+def _fine_tuned_arm(alone: Arm, federated: Arm) -> Arm:
+    """The lone site's training once more, with the federated model to start from."""
+    both = fingerprint(alone.fingerprint, federated.fingerprint)
+    return alone._replace(kind="fine_tuned", fingerprint=both, starts_from=federated)
 
 
 def _lone_arm(plan: Plan, site: str, settings: Settings, fold: Fold, sizes: Counter[str]) -> Arm:

@@ -44,6 +44,10 @@ _SITE_COLUMNS = (
     *("variant", "site", "images", "alone", "federated"),
     *("difference", "difference_low", "difference_high", "joining_helped"),
 )
+_OWN_COLUMNS = (
+    *("variant", "site", "images", "own", "against", "other"),
+    *("difference", "difference_low", "difference_high", "own_is_better"),
+)
 _LATEX = str.maketrans(
     {letter: "\\" + letter for letter in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
@@ -58,6 +62,7 @@ def write_tables(folder: ComparisonFolder, findings: Findings) -> None:
     _write_csv(folder.csv, _ARM_COLUMNS, _arm_records(findings))
     _write_csv(folder.sites_csv, _SITE_COLUMNS, _site_records(findings))
     _write_csv(folder.within_sites_csv, _WITHIN_COLUMNS, _within_records(findings))
+    _write_csv(folder.own_models_csv, _OWN_COLUMNS, _own_records(findings))
     write_atomically(folder.latex, "\n".join(map(to_latex, all_tables(findings))))
 
 
@@ -119,6 +124,23 @@ def _site_records(findings: Findings) -> Iterator[Record]:
         for site in variant.sites:
             gap = _flattened({"difference": site.difference})
             yield {"variant": variant.name, **site.model_dump(), **gap}
+
+
+def _own_records(findings: Findings) -> Iterator[Record]:
+    for variant in findings.variants:
+        for site in variant.own_models:
+            for arm in ("alone", "fine_tuned", "federated"):
+                if gain := getattr(site, arm):
+                    yield {
+                        "variant": variant.name,
+                        "site": site.site,
+                        "images": gain.images,
+                        "own": gain.first,
+                        "against": arm,
+                        "other": gain.second,
+                        **_flattened({"difference": gain.difference}),
+                        "own_is_better": gain.verdict,
+                    }
 
 
 def _flattened(differences: Mapping[str, Difference]) -> Record:

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from hyperderm.metrics.bootstrap import Interval
-from hyperderm.metrics.paired import Difference, Verdict
+from hyperderm.metrics.paired import Difference, Judgement, Verdict
 from hyperderm.metrics.scores import Scores
 
 SCORES = (*Scores().model_dump(exclude={"n", "loss", "recall"}), "sensitivity", "specificity")
@@ -15,7 +15,7 @@ SCORES = (*Scores().model_dump(exclude={"n", "loss", "recall"}), "sensitivity", 
 COSTS = ("best_round", "seconds", "steps", "seconds_per_step", "bytes_sent")
 VALIDATION = "val_balanced_accuracy"
 
-ArmKind = Literal["centralized", "federated", "alone", "alone_mean"]
+ArmKind = Literal["centralized", "federated", "own", "fine_tuned", "alone", "alone_mean"]
 
 
 class Spread(BaseModel):
@@ -67,6 +67,15 @@ class SiteFindings(BaseModel):
     joining_helped: Verdict
 
 
+class OwnModelFindings(BaseModel):
+    """A site's own model against each other way, by balanced accuracy on its test images."""
+
+    site: str
+    federated: Judgement
+    fine_tuned: Judgement | None
+    alone: Judgement | None
+
+
 class VariantFindings(BaseModel):
     name: str
     arms: list[ArmFindings]
@@ -77,6 +86,7 @@ class VariantFindings(BaseModel):
     """Against the best variant's federated runs."""
     sites: list[SiteFindings]
     within_sites: list[WithinSite]
+    own_models: list[OwnModelFindings] = []
 
     def arm(self, kind: ArmKind) -> ArmFindings:
         return next(each for each in self.arms if each.arm == kind)

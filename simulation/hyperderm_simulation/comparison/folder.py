@@ -38,6 +38,7 @@ class ComparisonFolder:
         self.latex = self.path / "comparison.tex"
         self.sites_csv = self.path / "comparison-sites.csv"
         self.within_sites_csv = self.path / "comparison-within-sites.csv"
+        self.own_models_csv = self.path / "comparison-own-models.csv"
         self._plan_file = self.path / "comparison.safetensors"
 
     @classmethod
@@ -78,7 +79,8 @@ class ComparisonFolder:
         """Seeds, arms and varied values may be added: the runs that are there stay right."""
         if not self.exists():
             RunFolder.vacant(self.path)
-            for ours in (self.csv, self.json, self.latex, self.sites_csv, self.within_sites_csv):
+            by_site = self.sites_csv, self.within_sites_csv, self.own_models_csv
+            for ours in (self.csv, self.json, self.latex, *by_site):
                 if ours.exists():
                     raise InputError(f"{ours} would be overwritten; choose another --out")
             return

@@ -26,6 +26,7 @@ class Plan(BaseModel):
     seeds: int
     centralized: bool
     alone: bool
+    fine_tuned: bool = False
     folds: int | None = None
     leave_site_out: bool = False
 
@@ -77,6 +78,7 @@ def make_plan(
     *,
     centralized: bool = True,
     alone: bool = True,
+    fine_tuned: bool = True,
     folds: int | None = None,
     leave_site_out: bool = False,
 ) -> Plan:
@@ -99,6 +101,7 @@ def make_plan(
         seeds=seeds,
         centralized=centralized,
         alone=alone and not leave_site_out,  # an unseen site has trained nothing
+        fine_tuned=fine_tuned and alone and not leave_site_out,
         folds=folds,
         leave_site_out=leave_site_out,
     )

@@ -9,6 +9,7 @@ from hyperderm.data.splits.placement import Purpose
 from hyperderm.errors import InputError, RunError
 from hyperderm.progress import log
 from hyperderm.run.folder import RunFolder, out_folder
+from hyperderm.settings import Settings
 from hyperderm.settings.effects import idle_settings, warn_of_idle
 from hyperderm.settings.migration import FOLDED
 from hyperderm_simulation.comparison.analysis import analyse
@@ -124,7 +125,7 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
             _finish(
                 run,
                 arm,
-                seed,
+                _settings_of(folder, arm, seed),
                 PartitionedData(arm.samples, commission.taxonomy, history.moved(arm.samples)),
             )
         except RunError as error:
@@ -136,11 +137,15 @@ def _train(folder: ComparisonFolder, commission: Commission, trials: list[Trial]
             raise
 
 
-def _finish(run: RunFolder, arm: Arm, seed: int, data: PartitionedData) -> None:
+def _settings_of(folder: ComparisonFolder, arm: Arm, seed: int) -> Settings:
+    earlier = arm.starts_from and folder.run(arm.starts_from.run_name(seed)).path
+    return arm.settings.changed(seed=seed, start_from=earlier or arm.settings.start_from)
+
+
+def _finish(run: RunFolder, arm: Arm, settings: Settings, data: PartitionedData) -> None:
     if run.exists():
         resume_run(run)
     else:
-        settings = arm.settings.changed(seed=seed)
         start_run(settings, run.path, centralized=arm.kind != "federated", data=data)
 
 

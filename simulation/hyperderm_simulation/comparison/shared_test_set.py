@@ -22,7 +22,7 @@ from hyperderm.taxonomy import Taxonomy
 from hyperderm_simulation.comparison.findings import SCORES
 
 Folds = tuple[Path, ...]
-"""The runs of one arm and seed. Between them they answer for each test image once."""
+"""The files of predictions of one arm and seed. Between them they have each test image once."""
 Rows = tuple[int, ...] | None
 """Some of the test images, or all."""
 
@@ -95,30 +95,32 @@ class SharedTestSet:
     def _answers(self, runs: Folds) -> Answers:
         shape = (len(self.samples), len(self.taxonomy.classes))
         answers = Answers(*(np.full(size, np.nan) for size in (shape, shape, shape[0], shape[0])))
-        for run in runs:
-            self._fill_in(answers, RunFolder(run))
+        for file in runs:
+            self._fill_in(answers, file)
         if np.isnan(answers.logits).any():
             raise InputError(
-                f"{' or '.join(map(str, runs))} lacks some test images, so it cannot be compared; "
-                "delete that folder and resume the comparison"
+                f"{' or '.join(str(f.parent) for f in runs)} lacks some test images, "
+                "so it cannot be compared; delete that folder and resume the comparison"
             )
         return answers
 
-    def _fill_in(self, answers: Answers, run: RunFolder) -> None:
+    def _fill_in(self, answers: Answers, predictions: Path) -> None:
         """A class that the run's model lacks comes last, with no chance."""
-        with run.predictions.open(
-            encoding="utf-8-sig", errors="surrogateescape", newline=""
-        ) as file:
+        with predictions.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
             by_image = {from_spreadsheet_text(row["image"]): row for row in csv.DictReader(file)}
-        classes, rows = self.taxonomy.classes, []
+        classes, rows, flags = self.taxonomy.classes, [], []
         for number, sample in enumerate(self.samples):
             if row := by_image.get(str(sample.path)):
                 answers.logits[number] = [row.get(f"logit_{name}", "-inf") for name in classes]
                 answers.probabilities[number] = [row.get(f"p_{name}", "0") for name in classes]
                 rows.append(number)
-        if (trust := run.result().trust) and (referral := trust.referral):
-            rule = Calibration(offsets=[0] * len(classes), urgent_branch=referral.branch)
-            adviser = Adviser(rule, self.taxonomy)
-            answers.is_urgent[rows] = adviser.urgent[self.labels[rows]]
-            urgency = adviser.urgency(answers.probabilities[rows])
-            answers.is_referred[rows] = urgency >= referral.threshold
+                flags.append(row.get("refer") or "nan")
+        run = RunFolder(predictions.parent)
+        rule = Calibration(offsets=[0] * len(classes), urgent_branch=run.job.settings.urgent_branch)
+        adviser, referred = Adviser(rule, self.taxonomy), np.array(flags, np.float64)
+        if predictions == run.predictions and (trust := run.result().trust) and trust.referral:
+            referred[:] = adviser.urgency(answers.probabilities[rows]) >= trust.referral.threshold
+        answers.is_referred[rows] = referred
+        answers.is_urgent[rows] = np.where(
+            np.isnan(referred), np.nan, adviser.urgent[self.labels[rows]]
+        )

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from hyperderm.metrics.bootstrap import FEWEST_IN_A_CLASS
-from hyperderm.metrics.paired import Difference
+from hyperderm.metrics.paired import Difference, Judgement, Verdict
+from hyperderm.report.own_models import OWN_MODEL_EXPLAINED
 from hyperderm.report.page import Cell, Row, Table
 from hyperderm.report.referral import BY_LESION, rate_cell, referral_headings
 from hyperderm.report.wording import (
@@ -13,6 +14,7 @@ from hyperderm.report.wording import (
     MACRO_SCORES,
     SCORE_HEADINGS,
     TOO_FEW,
+    UNDEFINED,
     counted,
     doubt,
     figure,
@@ -42,7 +44,12 @@ _COSTS = {  # each with its heading, its unit and its format
 
 
 def arm_name(kind: ArmKind, site: str, variant: str) -> str:
-    name = {"alone": f"{site} alone", "alone_mean": "Mean site alone"}.get(kind, kind.capitalize())
+    name = {
+        "alone": f"{site} alone",
+        "alone_mean": "Mean site alone",
+        "fine_tuned": f"Fine-tuned at {site}",
+        "own": "Each site's own model",
+    }.get(kind, kind.capitalize())
     return _under(name, variant)
 
 
@@ -55,7 +62,7 @@ def answer(findings: Findings) -> str:
         f"Federated training reaches a balanced accuracy of {figure(best.mean('federated'))}"
         f"{interval} on {counted(findings.test_images, 'test image')}{_how(findings)}{against}."
     )
-    return " ".join(filter(None, [_leader(findings), reach, _gap(best), _joining(best)]))
+    return " ".join(filter(None, [_leader(findings), reach, _gap(best), *_joining(best)]))
 
 
 def score_table(findings: Findings, scores: Sequence[str] = _NAMING) -> Table:
@@ -82,7 +89,7 @@ def _pooled_table(title: str, findings: Findings, keys: Sequence[str], caption: 
     rows = [
         Row(name, [_estimate(arm, key) for key in keys], bold=arm.arm == "federated")
         for name, arm in _shown_arms(findings)
-        if arm.arm in ("federated", "centralized")
+        if arm.arm in ("federated", "centralized", "own")
     ]
     return Table(title, ["", *(SCORE_HEADINGS.get(key, "Val.") for key in keys)], rows, caption)
 
@@ -97,10 +104,9 @@ def variant_table(findings: Findings, scores: Sequence[str] = _DIFFERENCES) -> T
     return _paired_table(f"Federated, minus {findings.best.name}", findings, gaps, scores)
 
 
-def within_sites_table(findings: Findings) -> Table:
-    """For the best variant's federated runs. The CSV and the JSON have the others."""
-    pooled = findings.best.arm("federated")
-    sites = [each for each in findings.best.within_sites if each.arm == "federated"]
+def within_sites_table(findings: Findings, arm: ArmKind = "federated") -> Table:
+    """For one arm of the best variant. The CSV and the JSON have the others."""
+    sites = [each for each in findings.best.within_sites if each.arm == arm]
     has_flag = any(each.urgent_lesions is not None for each in sites)
 
     def row(name: str, of: ArmFindings | WithinSite, parts: Sequence[WithinSite]) -> Row:
@@ -113,7 +119,8 @@ def within_sites_table(findings: Findings) -> Table:
         return Row(name, [*rates * has_flag, _estimate(of, "balanced_accuracy")], detail=images)
 
     rows = [row(each.site, each, [each]) for each in sites]
-    rows.append(row("All sites together", pooled, sites))
+    if sites:
+        rows.append(row("All sites together", findings.best.arm(arm), sites))
     caption = (
         f"The ranges are 95% intervals. {BY_LESION * has_flag} "
         f"{'Counts are means over the seeds. ' * (len(findings.seeds) > 1)}"
@@ -121,8 +128,45 @@ def within_sites_table(findings: Findings) -> Table:
         f"cameras apart. {BALANCED_ACCURACY}"
     )
     headings = [*referral_headings(findings.urgent_branch) * has_flag, "Balanced accuracy"]
-    title = _under("The federated model at each site", findings.best.name)
-    return Table(title, ["Site", *headings], rows, caption)
+    title = "The federated model at each site"
+    if arm == "own":
+        title, caption = "Each site with its own model", f"{OWN_MODEL_EXPLAINED} {caption}"
+    return Table(_under(title, findings.best.name), ["Site", *headings], rows, caption)
+
+
+def own_model_table(findings: Findings) -> Table:
+    """For the best variant. The CSV and the JSON have the others."""
+    sites = findings.best.own_models
+    rivals = {"alone": "Alone", "fine_tuned": "Fine-tuned", "federated": "Federated"}
+    rivals = {key: name for key, name in rivals.items() if any(getattr(s, key) for s in sites)}
+
+    def cell(gain: Judgement | None) -> Cell:
+        if not gain:
+            return Cell(UNDEFINED)
+        gap = _difference(gain.difference)
+        lines = f"own {gap.text}", gap.detail, gain.verdict
+        return Cell(figure(gain.second), "\n".join(filter(None, lines)))
+
+    rows = [
+        Row(
+            site.site,
+            [
+                Cell(figure(site.federated.first), bold=True),
+                *(cell(getattr(site, k)) for k in rivals),
+            ],
+            detail=counted(site.federated.images, "test image"),
+        )
+        for site in sites
+    ]
+    caption = (
+        "Balanced accuracy on each site's own test images. Below each score: how far the site's "
+        "own model is above it, the paired 95% interval of that, and whether the own model is "
+        "better."
+    ) + ("fine_tuned" in rivals) * (
+        " Fine-tuned is the federated model, trained further on that site's images alone."
+    )
+    title = _under("Was a site's own model better?", findings.best.name)
+    return Table(title, ["Site", "Own model", *rivals.values()], rows, caption)
 
 
 def _paired_table(
@@ -147,6 +191,7 @@ def cost_table(findings: Findings) -> Table:
             name, [_spread(arm.figures[key], unit, form) for key, (_, unit, form) in _COSTS.items()]
         )
         for name, arm in _shown_arms(findings)
+        if arm.arm != "own"
     ]
     caption = "All on one machine. A federation's steps and bytes are those of all its sites."
     return Table("Cost", ["", *(heading for heading, _, _ in _COSTS.values())], rows, caption)
@@ -179,6 +224,7 @@ def joining_table(findings: Findings) -> Table:
 def all_tables(findings: Findings) -> list[Table]:
     """What each site saw comes first, unless the question is which variant is best."""
     by_site = [within_sites_table(findings), joining_table(findings)]
+    by_site += [within_sites_table(findings, "own"), own_model_table(findings)]
     pooled = [score_table(findings), variant_table(findings), difference_table(findings)]
     tables = pooled + by_site if len(findings.variants) > 1 else by_site + pooled
     return [
@@ -211,17 +257,22 @@ def _gap(variant: VariantFindings) -> str:
     return f"The difference is {value}{'' if gap.is_clear else ', which may be chance'}."
 
 
-def _joining(variant: VariantFindings) -> str:
-    verdicts = Counter(site.joining_helped for site in variant.sites if site.images)
-    if not verdicts:
-        return ""
-    ahead = sum((site.difference.value or 0) > 0 for site in variant.sites)
+def _joining(variant: VariantFindings) -> Iterator[str]:
+    shared = [(site.difference, site.joining_helped) for site in variant.sites if site.images]
+    own = [(s.alone.difference, s.alone.verdict) for s in variant.own_models if s.alone]
+    for subject, gains in {"Joining": shared, "Own models": own}.items():
+        if gains:
+            yield f"{subject} scored above staying alone at {_tally(gains)}"
+
+
+def _tally(gains: Sequence[tuple[Difference, Verdict]]) -> str:
+    verdicts = Counter(verdict for _, verdict in gains)
+    ahead = sum((difference.value or 0) > 0 for difference, _ in gains)
     clear = f" (clearly at {verdicts['yes'] or 'none'})" if ahead else ""
     harm = f", and was clearly worse at {verdicts['no']}" if verdicts["no"] else ""
     few = verdicts[TOO_FEW]
     untold = f" At {counted(few, 'site')}, the test images are {TOO_FEW}." if few else ""
-    sites = counted(verdicts.total(), "site")
-    return f"Joining scored above staying alone at {ahead} of {sites}{clear}{harm}.{untold}"
+    return f"{ahead} of {counted(len(gains), 'site')}{clear}{harm}.{untold}"
 
 
 def _shown_arms(findings: Findings) -> Iterator[tuple[str, ArmFindings]]:
@@ -229,7 +280,7 @@ def _shown_arms(findings: Findings) -> Iterator[tuple[str, ArmFindings]]:
     is_brief = len(findings.variants) > 1 or len(findings.best.sites) > _MOST_LONE_ROWS
     for variant in findings.variants:
         for arm in variant.arms:
-            if not (is_brief and arm.arm == "alone"):
+            if not (is_brief and arm.site):
                 yield arm_name(arm.arm, arm.site, variant.name), arm
 
 

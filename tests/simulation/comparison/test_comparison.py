@@ -15,6 +15,7 @@ from hyperderm.data.manifest import read_manifest
 from hyperderm.data.synthetic import write_synthetic
 from hyperderm.errors import InputError
 from hyperderm.metrics.bootstrap import weight_blocks
+from hyperderm.run.own_models import read_own_models
 from hyperderm_cli.main import app
 from hyperderm_server.coordinator import Coordinator
 from hyperderm_simulation import compare
@@ -24,6 +25,7 @@ from support import CHECKOUT, TINY, tiny_options
 
 RICH, POOR = "=1+1 <b>&$_%", "[poor]"
 QUICK = {"rounds": 1, "warm_start_steps": 15, "cores": 1, "processes": 1, "keep_optimizer": False}
+QUICK["own_models"] = True
 
 
 def read_csv(path):
@@ -128,7 +130,7 @@ def test_the_difference_is_paired_over_lesions(done, copy):
 
 def test_names_stay_text_in_every_table_and_no_path_is_told(done):
     rows = read_csv(done.csv)
-    arms = ["centralized", "federated", "alone", "alone", "alone_mean"]
+    arms = ["centralized", "federated", *["alone"] * 2, *["fine_tuned"] * 2, "own", "alone_mean"]
     assert [row["arm"] for row in rows] == [*arms, "federated_minus_centralized"]
     assert float(rows[1]["macro_auc"]) == done.findings.best.mean("federated", "macro_auc")
     assert float(rows[-1]["accuracy_low"]) <= float(rows[-1]["accuracy_high"])
@@ -142,6 +144,20 @@ def test_names_stay_text_in_every_table_and_no_path_is_told(done):
     for text in (page, latex, done.csv.read_text(), (done.path / "comparison.json").read_text()):
         assert not re.search("<b>.*</|secret-folder|synthetic_0|lesion_0", text.replace(RICH, ""))
     assert {"curves", "confusion"} <= {path.stem for path in (done.path / "figures").iterdir()}
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes")
+def test_own_models_stand_beside_fine_tuning_from_the_federated_model(done):
+    federated, tuned = run_of(done, "federated")[1], run_of(done, "fine_tuned", POOR)[1]
+    assert tuned.job.settings.start_from == federated.path
+    assert tuned.result().test.n == done.findings.test_images  # it has kept the melanomas
+    [site] = [each for each in done.findings.best.own_models if each.site == POOR]
+    rows = [row for row in read_csv(tuned.predictions) if row["site"] == POOR]
+    assert site.fine_tuned.second == pytest.approx(balanced(rows))
+    own = read_own_models(federated)[POOR].test
+    assert site.alone.first == pytest.approx(own.balanced_accuracy)
+    table = read_csv(ComparisonFolder(done.path).own_models_csv)
+    assert [row["against"] for row in table] == ["alone", "fine_tuned", "federated"] * 2
 
 
 def test_the_page_gives_a_site_one_score_alone_and_that_on_its_own_images(done):

@@ -40,6 +40,7 @@ def distinct_runs(trials):
 )
 def test_nothing_is_trained_twice(trials, varied, centralized, federated, alone):
     expected = {"centralized": centralized, "federated": federated, "alone": alone}
+    expected["fine_tuned"] = federated * 4
     assert distinct_runs(trials(*varied)) == expected
 
 

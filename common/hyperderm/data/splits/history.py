@@ -12,6 +12,7 @@ from hyperderm.errors import InputError
 from hyperderm.settings.schema import Checked
 from hyperderm.storage.file_format import (
     MANIFEST_FILE_NAME,
+    MODEL_FILE_NAME,
     FileFormat,
     as_lines,
     folder_of,
@@ -68,24 +69,39 @@ class History:
         )
 
     def write(self, folder: Path) -> None:
+        self.write_beside(folder / MODEL_FILE_NAME)
+
+    def write_beside(self, model: Path) -> None:
         lines = sorted(f"{digest} {split} {tie}" for digest, (split, tie) in self.records.items())
         header = _Header(complete=self.complete)
-        _FORMAT.write(folder / HISTORY_FILE_NAME, header, as_lines(lines), private=True)
+        _FORMAT.write(history_file_of(model), header, as_lines(lines), private=True)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        header, arrays = _FORMAT.read(folder / HISTORY_FILE_NAME)
+        return cls.read_file(folder / HISTORY_FILE_NAME)
+
+    @classmethod
+    def read_file(cls, file: Path) -> Self:
+        header, arrays = _FORMAT.read(file)
         rows = (line.split(" ") for line in from_lines(arrays))
         records = {digest: Record(split_named(split), tie) for digest, split, tie in rows}
         return cls(records, header.complete)
+
+
+def history_file_of(model: Path) -> Path:
+    """A model that is not a folder's one model, as `adapt` writes it, has a history of its own."""
+    is_folders = model.name == MODEL_FILE_NAME
+    return model.with_name(HISTORY_FILE_NAME if is_folders else f"{model.name}.splits")
 
 
 def history_of(models: Iterable[Path | None], _children: frozenset[Path] = frozenset()) -> History:
     """What is known of the images behind run folders, or behind the model files in them."""
     history = History()
     for folder in map(folder_of, filter(None, models)):
-        if (folder / HISTORY_FILE_NAME).is_file():
-            history = history.then(History.read(folder))
+        if (
+            file := history_file_of(folder / MODEL_FILE_NAME if folder.is_dir() else folder)
+        ).is_file():
+            history = history.then(History.read_file(file))
         elif (folder / MANIFEST_FILE_NAME).is_file() and folder not in _children:
             history = history.then(_from_format_1(folder, _children | {folder}))
         else:

@@ -11,7 +11,7 @@ from hyperderm.data.splits.ids import Identity
 from hyperderm.data.splits.lots import Entrant, draw_splits
 from hyperderm.progress import log
 
-Purpose = Literal["training", "scoring", "cross-validation"]
+Purpose = Literal["training", "scoring", "cross-validation", "adapting"]
 
 TRAINED_BEFORE = "an earlier run trained on it, or on its patient, lesion or twin"
 SEEN_BY_THE_MODEL = "the model was trained or validated on it, or on its patient, lesion or twin"
@@ -66,6 +66,20 @@ class Placement:
         """All can be tested, but for what belongs with an earlier run's training images."""
         for n in self._tied_to({"train"}):
             self.samples[n] = self.samples[n]._replace(split="train")
+        self._name_groups()
+
+    def for_adapting(self) -> None:
+        """`train` is what the model was trained on, and `test` what may be scored.
+
+        The rest is `val`: what set the model's thresholds, or is outside the data's own test split.
+        """
+        shaped, trained = set(self._tied_to({"train", "val"})), set(self._tied_to({"train"}))
+        self._mend_leaks()
+        has_test = any(sample.split == "test" for sample in self.samples.values())
+        for n, sample in self.samples.items():
+            is_scored = n not in shaped and (sample.split == "test" or not has_test)
+            split: Split = "train" if n in trained else "test" if is_scored else "val"
+            self.samples[n] = sample._replace(split=split)
         self._name_groups()
 
     def history(self) -> History:
