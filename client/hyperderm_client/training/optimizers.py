@@ -10,11 +10,15 @@ from hyperderm.network.network import trainable
 from hyperderm.settings import Recipe
 from hyperderm.storage.file_format import Arrays
 
+_IMAGES_FOR_FULL_RATE = 5000
 
-def create_optimizer(network: Network, recipe: Recipe, lr_factor: float) -> Optimizer:
+
+def create_optimizer(network: Network, recipe: Recipe, lr_factor: float, images: int) -> Optimizer:
+    """`images` are the federation's. A head would learn a few by heart, and lose its warm start."""
+    head_share = min(1, images / _IMAGES_FOR_FULL_RATE) if recipe.directions else 1
     groups = [
         {"params": trainable(network.backbone.parameters()), "lr": recipe.backbone_lr * lr_factor},
-        {"params": network.head_parameters(), "lr": recipe.lr * lr_factor},
+        {"params": network.head_parameters(), "lr": recipe.lr * head_share * lr_factor},
     ]
     if recipe.optimizer == "sgd":
         return SGD(groups, momentum=recipe.momentum)

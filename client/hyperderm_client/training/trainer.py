@@ -45,7 +45,7 @@ class Trainer:
         self.network = network = scorer.network
         self.recipe, self._scorer, self._class_counts = recipe, scorer, class_counts
         self.device = network.feature_mean.device
-        self.optimizer = create_optimizer(network, recipe, lr_factor)
+        self.optimizer = create_optimizer(network, recipe, lr_factor, sum(class_counts))
         self.parameters = trainable(network.parameters())
         self._batch_norms = network.learning_batch_norms()
         self._rates = draw_rates(recipe, class_counts) * recipe.local_epochs

@@ -173,7 +173,7 @@ class Recipe(Architecture):
     optimizer: Literal["adam", "sgd"] = "adam"
     """The sites' optimizer."""
     lr: float = Field(4e-3, gt=0, le=10)
-    """Learning rate of the head."""
+    """Learning rate of the head. With `directions`, it falls in proportion below 5,000 images."""
     backbone_lr: float = Field(0.0, ge=0, le=10)
     """Learning rate of the backbone. 0 freezes it, and its features are cached."""
     momentum: float = Field(0.0, ge=0, lt=1)
