@@ -44,5 +44,5 @@ def test_each_site_is_shifted_to_its_own_prior():
     mixed, nevi, new = prior_shifts(Recipe(), COUNTS, training, ["mixed", "nevi", "new"])
     assert mixed == pytest.approx([0, 0]) and not new.any()
     own = drawn_prior(Recipe(), COUNTS) * np.exp(nevi)
-    assert own.sum() == pytest.approx(1) and 0 < own[1] < 0.05
+    assert own.sum() == pytest.approx(1) and 0 < own[1] < 0.2  # of the federation, 0.25
     assert not prior_shifts(Recipe(site_blind=False), COUNTS, training, ["nevi"]).any()

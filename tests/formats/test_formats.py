@@ -100,7 +100,7 @@ def test_a_stored_runs_best_round_keeps_its_own_standardization(tmp_path):
     """The last round of format 1 fitted that anew, and was not always the best."""
     run = RunFolder.open(unpacked("version-1", tmp_path))
     stored = Checkpoint.read(run.checkpoint)
-    stored._replace(weights=stored.weights + 1).write(run.checkpoint)
+    stored._replace(weights=stored.weights + 1).write(run.checkpoint, 0)
     federation = SimpleNamespace(
         settings=run.job.settings,
         taxonomy=run.job.taxonomy,
