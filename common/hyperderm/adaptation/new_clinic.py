@@ -86,7 +86,8 @@ def _cross_validate(
     This gives the summed tally, and whether each of `tested` was named rightly.
     """
     tallies = [tally_of(card, [], np.empty((0, len(card.taxonomy.classes)), np.float32))]
-    is_right, folds = {}, list(images.folds())
+    is_right: dict[Sample, bool] = {}
+    folds = list(images.folds())
     for number, held in enumerate(folds):
         advance("Cross-validating", number, len(folds))
         scored = images.only(held & [sample.split == "test" for sample in images.samples])

@@ -199,7 +199,8 @@ def test_a_seed_is_added_later_and_an_interruption_loses_nothing(table, copy, mo
     invoke("resume", copy.path)
     assert (stopped.parent / "rounds.jsonl").read_text() == trained
     assert before.items() < model_times(copy).items()
-    [row] = read_csv(copy.csv)
+    row, own = read_csv(copy.csv)
+    assert (row["arm"], own["arm"], own["seeds"]) == ("federated", "own", "2")
     by_seed = [copy.run(p.name).result().test.hd3 for p in copy.path.glob("runs/federated-*")]
     assert float(row["hd@3"]) == pytest.approx(fmean(by_seed))
     assert float(row["hd@3_sd"]) == pytest.approx(stdev(by_seed))
