@@ -19,7 +19,7 @@ from hyperderm.network.inference import Scorer
 from hyperderm.prediction.export import to_onnx
 from hyperderm.run.own_models import read_own_models
 from hyperderm.settings import Settings
-from hyperderm.storage.model_file import read_card, read_model
+from hyperderm.storage.model_file import TrainedModel, read_card, read_model, write_model
 from hyperderm_cli.main import app
 from hyperderm_simulation import own_models
 from hyperderm_simulation.runs import start_run
@@ -110,6 +110,19 @@ def test_labels_that_mean_nothing_score_as_chance(calibrated_run, clinic, monkey
         truths = [row["label"] for row in csv.DictReader(file)]
     said = [each.label for each in hyperderm.load(found.path).predict(table)]
     assert found.own.accuracy < 0.65 < 0.85 < np.mean(np.equal(said, truths))
+
+
+def test_a_threshold_that_no_fold_can_set_has_no_measured_rate(calibrated_run, clinic, tmp_path):
+    card, network = read_model(calibrated_run.path)
+    card = card.changed(calibration=card.calibration.changed(referral=None))
+    write_model(bare := tmp_path / "bare.safetensors", TrainedModel(card, network))
+    table = rewritten(
+        clinic, "few.csv", lambda n, r: n < 60 and r | {"label": ("nv", "mel")[n < 20]}
+    )
+    found = hyperderm.adapt(bare, table, tmp_path / "own.safetensors")
+    assert read_card(found.path).calibration.referral
+    assert "no measured referral sensitivity" in found.notice
+    assert "may be too good" in found.notice
 
 
 def test_the_command_fits_on_no_row_that_the_data_marks_as_test(calibrated_run, clinic):

@@ -15,6 +15,7 @@ import pytest
 
 import hyperderm
 from hyperderm.data.manifest import write_manifest
+from hyperderm.data.synthetic import write_synthetic
 from hyperderm.deployment.keys import read_public_key
 from hyperderm.errors import InputError
 from hyperderm.run.folder import RunFolder
@@ -63,6 +64,13 @@ def test_a_stored_model_gives_the_answer_that_it_gave(stored):
     assert answer.differential == ("vasc", "akiec", "mel")
     assert answer.probabilities["vasc"] == pytest.approx(0.4604, abs=1e-3)
     assert answer.p_malignant == pytest.approx(0.5319, abs=1e-3)
+
+
+def test_a_stored_model_can_be_adapted(stored, tmp_path):
+    table = write_synthetic(tmp_path, 60, side=32, hard=True)  # other cameras
+    adapted = hyperderm.adapt(stored.model, table, tmp_path / "own.safetensors", device="cpu")
+    assert adapted.own.loss < adapted.given.loss
+    assert hyperderm.load(adapted.path).card.adaptation
 
 
 def test_a_stored_checkpoint_and_site_state_open(stored):

@@ -1,7 +1,6 @@
 """`hyperderm adapt`: a model for any clinic that has labelled images, with its rates there."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,13 +13,13 @@ from hyperderm.adaptation.thresholds import Targets
 from hyperderm.calibration import Adviser
 from hyperderm.calibration.notice import notice
 from hyperderm.calibration.trust import measure_trust
-from hyperderm.data import Frame, Sample, load_dataset
+from hyperderm.data import Frame, load_dataset
 from hyperderm.data.splits.history import history_file_of, history_of
 from hyperderm.errors import InputError
 from hyperderm.metrics.assessment import Assessment, Evaluation
 from hyperderm.metrics.evaluation import assess, tally_of
 from hyperderm.metrics.paired import Judgement, judge
-from hyperderm.metrics.scores import Numbers, Tally, score
+from hyperderm.metrics.scores import Numbers, score
 from hyperderm.network.inference import Scorer, class_numbers
 from hyperderm.progress import advance, log
 from hyperderm.settings import Settings
@@ -65,9 +64,8 @@ def adapt_file(model: Path, settings: Settings, out: Path) -> Adapted:
         found, is_right = assess(own.card, tested, logits, held_out), logits.argmax(1) == labels
     else:
         images, fitted_on = SiteImages.of(card, scorer, samples), samples
-        counts, is_right = _cross_validate(card, images, tested, targets)
         own = adapt(card, images, targets)
-        found = _from_sums(own.card, counts, held_out)
+        found, is_right = _cross_validate(card, own.card, images, targets, held_out)
         measured = own.card.model_copy(update={"trust": found.trust, "tested_on": "folds"})
         own = TrainedModel(measured, own.network)
     write_own_model(out, own, fitted_on, dataset.history)
@@ -79,31 +77,29 @@ def adapt_file(model: Path, settings: Settings, out: Path) -> Adapted:
 
 
 def _cross_validate(
-    card: ModelCard, images: SiteImages, tested: Sequence[Sample], targets: Targets
-) -> tuple[Tally, Numbers]:
+    card: ModelCard, own: ModelCard, images: SiteImages, targets: Targets, held_out: bool
+) -> tuple[Assessment, Numbers]:
     """The whole adaptation, thresholds and all, is repeated without each fold and scored on it.
 
-    This gives the summed tally, and whether each of `tested` was named rightly.
+    This also gives whether each test image was named rightly.
     """
-    tallies = [tally_of(card, [], np.empty((0, len(card.taxonomy.classes)), np.float32))]
-    is_right: dict[Sample, bool] = {}
-    folds = list(images.folds())
+    is_tested = np.array([sample.split == "test" for sample in images.samples], bool)
+    tallies = [tally_of(own, [], np.empty((0, len(own.taxonomy.classes)), np.float32))]
+    is_right, folds, measured = np.zeros(len(is_tested)), list(images.folds()), own.calibration
     for number, held in enumerate(folds):
         advance("Cross-validating", number, len(folds))
-        scored = images.only(held & [sample.split == "test" for sample in images.samples])
-        if scored.samples:
-            model = adapt(card, images.only(~held), targets)
-            logits = scored.logits_under(model.network)
-            tallies.append(tally_of(model.card, scored.samples, logits))
-            is_right |= dict(zip(scored.samples, logits.argmax(1) == scored.labels, strict=True))
+        if (scored := images.only(held & is_tested)).samples:
+            without, network = adapt(card, images.only(~held), targets)
+            logits = scored.logits_under(network)
+            tallies.append(tally_of(without, scored.samples, logits))
+            is_right[held & is_tested] = logits.argmax(axis=1) == scored.labels
+            # A threshold that only all the images can support has no measured rate.
+            lacking = [key for key in ("referral", "node") if not getattr(without.calibration, key)]
+            measured = measured.changed(**dict.fromkeys(lacking))
     advance("Cross-validating", len(folds), len(folds))
     counts = {name: np.sum([each[name] for each in tallies], axis=0) for name in tallies[0]}
-    return counts, np.array([is_right[sample] for sample in tested], np.float64)
-
-
-def _from_sums(card: ModelCard, counts: Tally, held_out: bool) -> Assessment:
-    trust = measure_trust(counts, Adviser(card.calibration, card.taxonomy), held_out)
-    return Evaluation.from_sums(score(counts, card.taxonomy), trust, [])
+    trust = measure_trust(counts, Adviser(measured, own.taxonomy), held_out)
+    return Evaluation.from_sums(score(counts, own.taxonomy), trust, []), is_right[is_tested]
 
 
 def _require_free(out: Path, model: Path) -> None:

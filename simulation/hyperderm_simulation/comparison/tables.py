@@ -115,6 +115,8 @@ def within_sites_table(findings: Findings, arm: ArmKind = "federated") -> Table:
             "specificity": sum(part.other_lesions or 0 for part in parts),
         }
         rates = [rate_cell(of.figures[k].mean, n, of.intervals.get(k)) for k, n in lesions.items()]
+        if any(part.urgent_lesions is None for part in parts):
+            rates = [Cell(UNDEFINED, "no flag" if len(parts) == 1 else "a site has no flag")] * 2
         images = counted(sum(part.images for part in parts), "test image")
         return Row(name, [*rates * has_flag, _estimate(of, "balanced_accuracy")], detail=images)
 
