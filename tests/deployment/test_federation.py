@@ -172,9 +172,12 @@ def test_subtracting_two_models_gives_away_no_patient(federation, run, tmp_path)
     kept = {name: (data / name).read_text() for name in ("a.csv", "all.csv")}
     before = sums_of("real-1"), sums_of("simulated-1", data / "all.csv")
     image = picture(data / "images" / "newcomer.png")
+    newcomer = {"image": "images/newcomer.png", "label": "mel", "lesion_id": "newcomer"}
+    newcomer |= {"site": "a", "split": "train"}
     try:
         for name, text in kept.items():
-            (data / name).write_text(f"{text}images/newcomer.png,mel,newcomer,a,train\n")
+            row = ",".join(newcomer.get(key, "") for key in text.partition("\n")[0].split(","))
+            (data / name).write_text(f"{text}{row}\n")
         after = sums_of("real-2"), sums_of("simulated-2", data / "all.csv")
     finally:
         for name, text in kept.items():

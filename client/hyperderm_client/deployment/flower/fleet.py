@@ -94,9 +94,9 @@ class Fleet(FleetHttpClient):
 
     def _download(self, object_ids: set[str], pull: Callable[[str], bytes]) -> dict[str, bytes]:
         """Objects that arrived before a link broke are not fetched again."""
-        held = self._downloaded = {
-            i: o for i, o in self._downloaded.copy().items() if i in object_ids
-        }
+        held = self._downloaded  # in place, as the threads of a broken attempt may still add to it
+        for stale in held.copy().keys() - object_ids:
+            del held[stale]
         pull_objects(list(object_ids - held.keys()), lambda i: held.setdefault(i, pull(i)))
         self._downloaded = {}
         return held
