@@ -6,6 +6,7 @@ Each side finds out for itself which it is in, and imports only what it then nee
 import logging
 import shlex
 import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
 from flwr.app import Context, Message
@@ -74,7 +75,7 @@ def _reply(message: Message, context: Context) -> Message:
         from hyperderm_client.deployment import stock
 
         _print_the_log()
-        return stock.reply(message, context.node_config, train_in_background)
+        return stock.reply(message, context.node_config, partial(train_in_background, outlive=True))
     if message.metadata.message_type == IDENTIFY:
         return Identity(name="simulated", simulated=True).reply_to(message)
     from hyperderm_simulation import runtime
