@@ -46,7 +46,7 @@ def referring_lesions(**architecture):
 
 def test_by_default_every_corner_is_in_the_frame():
     image = photo(600, 200, (0, 0), (600, 0), (0, 200), (600, 200))
-    assert (framed(image, Frame.of(Architecture()))[::159, ::159] == BROWN).all()
+    assert (framed(image, Frame.of(Architecture()))[[0, 0, -1, -1], [0, -1, 0, -1]] == BROWN).all()
 
 
 @pytest.mark.parametrize("fit", ["stretch", "crop"])

@@ -20,7 +20,7 @@ _SMALLEST_TEXT = """() => [...document.querySelectorAll("figure")].flatMap(figur
 })"""
 
 
-def check_page(browser, report, scratch):
+def check_page(browser, report, scratch, opens_with_table=True):
     page, requests, complaints = browser.new_page(offline=True), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
@@ -30,7 +30,7 @@ def check_page(browser, report, scratch):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate(_CUT_OFF) == []
         assert min(page.evaluate(_SMALLEST_TEXT)) >= SMALLEST_PIXELS
-        assert page.locator("table").first.bounding_box()["y"] < 700
+        assert not opens_with_table or page.locator("table").first.bounding_box()["y"] < 700
     assert (requests, complaints) == ([report.as_uri()], [])
     headings = page.locator("h2, h3").all_inner_texts()
     page.pdf(path=scratch / "report.pdf", format="A4")

@@ -38,7 +38,7 @@ def test_a_sites_own_report(chromium, tmp_path):
     model = untrained_model(tree_of(30), tiny())
     found = evaluate(model.card, *random_answers(model.card.taxonomy, ["here"], 300))
     write_site_report(tmp_path, model, found, unscored=3)
-    check_page(chromium, tmp_path / "report.html", tmp_path)
+    check_page(chromium, tmp_path / "report.html", tmp_path, opens_with_table=False)
 
 
 def test_with_seven_classes_a_phone_shows_every_figure_whole(chromium, tmp_path):

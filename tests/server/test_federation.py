@@ -26,7 +26,7 @@ from hyperderm_simulation.sites import SimulatedSites
 from support import FINETUNE
 
 PLAIN = {"local_epochs": 1, "resample_power": 0, "local_steps": None, "keep_optimizer": False}
-PLAIN |= {"lr": 3e-4}
+PLAIN |= {"lr": 5e-3}  # so few images get a fifteenth of it
 LEARNING = FINETUNE | {"local_epochs": 3, "batch_size": 16, "lr": 0.01, "backbone_lr": 0.002}
 
 
@@ -173,8 +173,8 @@ def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(beg
     def gap(number):
         return np.abs(updates_of(run, number)["west"][1] - updates_of(fedavg, number)["west"][1])
 
-    assert gap(1).max() < 5e-6  # the controls start at zero; the wire's rounding remains
-    assert gap(2).max() > 2e-5
+    assert gap(1).max() < 2e-5  # the controls start at zero; the wire's rounding remains
+    assert gap(2).max() > 6e-5
 
 
 def test_a_centralized_run_keeps_its_optimizer(begin):

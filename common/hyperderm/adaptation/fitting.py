@@ -40,9 +40,13 @@ def adapt(card: ModelCard, images: SiteImages, targets: Targets) -> TrainedModel
     _take_camera_away(network, images, card.class_shares, calibration)
     logits, temperature = images.logits_under(network), calibration.temperature
     calibration = with_temperature(calibration, logits, images.labels, temperature)
-    unseen_logits = _correct_head(network, images, calibration)
+    # The rounds learn their training images too well, and would set the thresholds too high.
+    is_unseen = np.array([sample.split != "train" for sample in images.samples], bool)
+    unseen_logits = _correct_head(network, images, calibration)[is_unseen]
     changes = {
-        "calibration": recalibrate(card, calibration, images, unseen_logits, targets),
+        "calibration": recalibrate(
+            card, calibration, images.only(is_unseen), unseen_logits, targets
+        ),
         "adaptation": Adaptation(class_counts=counts.tolist(), class_shares=shares.tolist()),
         "trust": None,
         "tested_on": None,
