@@ -82,6 +82,17 @@ def test_a_screening_site_with_few_cancers_keeps_its_sensitivity(cancers):
     assert own.card.class_shares[2] < 0.05
 
 
+def test_images_that_the_model_knows_by_heart_do_not_raise_the_threshold():
+    card, network = federation()
+    images = site(network, (300, 300, 400))
+    is_trained = np.arange(1000) % 4 > 0
+    images.projected[is_trained, :3] += MEANS[images.labels[is_trained]]
+    for row in np.flatnonzero(is_trained):
+        images.samples[row] = images.samples[row]._replace(split="train")
+    _, referred = rates(adapt(card, images, AIMS), site(network, (1000,) * 3, seed=1))
+    assert referred[2] > 0.9
+
+
 def test_a_class_that_the_site_never_saw_is_still_named():
     card, network = given = federation()
     own, later = adapt(card, site(network, (300, 0, 100)), AIMS), site(network, (500,) * 3, seed=1)

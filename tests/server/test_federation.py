@@ -162,8 +162,9 @@ def test_fednova_sites_send_their_delta_for_each_step(begin, fedavg):
     assert np.linalg.norm(run.weights - fedavg.weights) > 0.05 * fedavg.distance_moved
 
 
-def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(begin, fedavg):
-    run = begin(strategy="scaffold", **PLAIN).train()
+def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(begin):
+    at_full_rate = PLAIN | {"directions": 0, "lr": 3e-4}
+    run, fedavg = (begin(strategy=each, **at_full_rate).train() for each in ("scaffold", "fedavg"))
     sites, sizes = SimulatedSites(run.folder), run.checkpoint.run_state.sizes
     own = [site_state.SiteState(sites.folder(s) / run.folder.job.name, 2).recall() for s in sizes]
     mean = np.average([each["control"] for each in own], axis=0, weights=list(sizes.values()))
@@ -173,8 +174,8 @@ def test_scaffolds_control_is_the_mean_of_the_sites_and_corrects_their_steps(beg
     def gap(number):
         return np.abs(updates_of(run, number)["west"][1] - updates_of(fedavg, number)["west"][1])
 
-    assert gap(1).max() < 2e-5  # the controls start at zero; the wire's rounding remains
-    assert gap(2).max() > 6e-5
+    assert gap(1).max() < 5e-6  # the controls start at zero; the wire's rounding remains
+    assert gap(2).max() > 2e-5
 
 
 def test_a_centralized_run_keeps_its_optimizer(begin):
