@@ -11,8 +11,9 @@ from prediction.strangers import strangers
 
 @pytest.mark.long
 def test_a_pretrained_model_knows_dermoscopy_from_other_pictures(real_data, tmp_path):
-    with (real_data / "ham10000-benchmark.csv").open() as file:
-        rows = [(real_data / r["image"], r["label"], r["split"]) for r in csv.DictReader(file)]
+    folder = real_data / "benchmark"
+    with (folder / "labels.csv").open() as file:
+        rows = [(folder / r["image"], r["label"], r["split"]) for r in csv.DictReader(file)]
     table = tmp_path / "table.csv"
     with table.open("w", newline="") as file:
         csv.writer(file).writerows([("image", "label", "split"), *rows[::10]])
