@@ -101,7 +101,8 @@ def time_hyperderm(folder: Path, rounds: int, backbone: str) -> tuple[list[float
         start("hyperderm", "server", kits / "server")
         for site in SITES:
             start("hyperderm", "client", kits / "sites" / site, data / site, "--set", "cores=1")
-        options = ["--out", folder / "run", "--rounds", rounds, *(f"--set={s}" for s in settings)]
+        options = ["--out", folder / "run", "--rounds", rounds, "--config", "finetune"]
+        options += [f"--set={each}" for each in settings]
         _finish(start("hyperderm", "submit", kits / "server", *options))
     records = list(map(json.loads, (folder / "run" / "rounds.jsonl").read_text().splitlines()))
     assert all(record["sites"] == list(SITES) for record in records), "a site was left out"

@@ -41,14 +41,16 @@ def test_an_install_runs_the_main_job(tmp_path, source):
     run_the_main_job(home, packages, tmp_path, "--config", "yu2022")
 
 
-def test_a_plain_install_runs_the_main_job_on_the_newest_packages(tmp_path):
+def test_a_plain_install_runs_the_main_job_on_the_newest_packages(tmp_path, synthetic_table):
     """All other tests run on `constraints.txt`, which a plain `pip install` does not read."""
     with tempfile.TemporaryDirectory() as folder:  # several gigabytes, which pytest would keep
         venv.create(home := Path(folder))
         packages = Path(sysconfig.get_path("purelib", vars={"base": home}))
         pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python"]
         subprocess.check_call([*pip, "install", "--no-compile", CHECKOUT], env=OUTSIDE)
-        assert run_the_main_job(home, packages, tmp_path)["balanced_accuracy"] > 0.7
+        assert (
+            run_the_main_job(home, packages, tmp_path, synthetic_table)["balanced_accuracy"] > 0.7
+        )
 
 
 def test_a_sites_folder_of_wheels_holds_the_tested_versions(tmp_path):
@@ -69,13 +71,13 @@ def test_a_sites_folder_of_wheels_holds_the_tested_versions(tmp_path):
     assert [each.name.split("-")[1] for each in wheels.glob("torch-*")] == [f"{tested}+empty"]
 
 
-def run_the_main_job(home, packages, tmp_path, *preset):
+def run_the_main_job(home, packages, tmp_path, *arguments):
     """Returns the test split's scores."""
     options = {"cwd": tmp_path, "env": OUTSIDE, "text": True}
     where = [home / "bin" / "python", "-c", "import hyperderm; print(hyperderm.__file__)"]
     assert subprocess.check_output(where, **options).startswith(str(packages))
     hyperderm = home / "bin" / "hyperderm"
-    simulate = [hyperderm, "simulate", *preset, *tiny_options(), "--out", "run"]
+    simulate = [hyperderm, "simulate", *arguments, *tiny_options(), "--out", "run"]
     done = subprocess.run(simulate, stderr=subprocess.PIPE, **options)
     assert done.returncode == 0, done.stderr
     assert not re.search("Warning|leaked|Traceback", done.stderr), done.stderr

@@ -1,5 +1,6 @@
 """Keeping Python's garbage collector from searching through what cannot be garbage."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -20,6 +21,13 @@ def lasting_imports() -> Iterator[None]:
             sys.modules.pop("triton", None)
         gc.freeze()
         gc.enable()
+        atexit.register(_thaw_for_triton)
+
+
+def _thaw_for_triton() -> None:
+    """A later import may have brought it in after all."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
 
 
 @contextmanager
