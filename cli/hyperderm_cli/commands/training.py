@@ -77,7 +77,6 @@ def resume(
 
 def _resume(run: Path, overrides: list[str] | None) -> None:
     from hyperderm.run.folder import RunFolder
-    from hyperderm_cli.score_table import show_result
     from hyperderm_simulation.comparison.folder import ComparisonFolder
     from hyperderm_simulation.engines.local.forking import preload
 
@@ -91,24 +90,23 @@ def _resume(run: Path, overrides: list[str] | None) -> None:
         show_comparison(comparison, resume_comparison(comparison))
         return
     folder = RunFolder.open(run)
+    if folder.job.engine == "local" and not folder.is_finished():
+        preload()
+    with lasting_imports():
+        from hyperderm_cli.score_table import show_result
+        from hyperderm_simulation.runs import resume_run
+
     if folder.job.engine == "deployment" and not folder.is_finished():
         from hyperderm_server.deployment.jobs.submission import resume_submitted
 
         resume_submitted(folder)
-        show_result(folder)
-        return
-    if folder.job.engine == "local" and not folder.is_finished():
-        preload()
-    with lasting_imports():
-        from hyperderm_simulation.runs import resume_run
-
-    resume_run(folder)
+    else:
+        resume_run(folder)
     show_result(folder)
 
 
 def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralized: bool) -> None:
     from hyperderm.run.folder import RunFolder
-    from hyperderm_cli.score_table import show_result
     from hyperderm_simulation.engines.local.forking import preload
 
     if out:
@@ -116,6 +114,7 @@ def _start(settings: "Settings", out: Path | None, engine: Engine, *, centralize
     if engine is Engine.local:
         preload()
     with lasting_imports():
+        from hyperderm_cli.score_table import show_result
         from hyperderm_simulation.runs import start_run
 
     run = start_run(settings, out, centralized=centralized, engine=engine.value, launched=_LAUNCHED)

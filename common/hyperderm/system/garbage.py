@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ def lasting_imports() -> Iterator[None]:
     # PyTorch imports Triton if it can. We run none of its kernels, and from 3.9 on it reports
     # its frozen objects as leaks, in a page of text at exit.
     hidden = sys.modules.setdefault("triton", None) is None  # type: ignore[arg-type]
+    logging.getLogger("torch.utils.flop_counter").disabled = True  # it would say that it found none
     try:
         yield
     finally:
